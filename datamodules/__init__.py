@@ -1,0 +1,1 @@
+"""Grouped splits, weighted sampling, augmentation and the DataModules."""

@@ -1,0 +1,1 @@
+"""Folds, studies, tracking, reports and export."""

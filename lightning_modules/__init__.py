@@ -1,0 +1,1 @@
+"""The LightningModules, their networks and their losses."""

@@ -1,0 +1,1 @@
+"""Settings: frozen models, and the YAML files that fill them."""

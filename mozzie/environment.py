@@ -1,0 +1,31 @@
+"""Where mozzie keeps its cache, and the switches that stop libraries from calling home."""
+
+import os
+from pathlib import Path
+
+_SWITCHES = {
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "0",
+    "ULTRALYTICS_SAFE_LOAD": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+
+
+def keep_libraries_offline() -> None:
+    """Set the switches, which the libraries read once, on import."""
+    for name, value in _SWITCHES.items():
+        os.environ.setdefault(name, value)
+
+
+def cache_dir(subject: str) -> Path:
+    """The cache folder for one subject. All of the cache can be deleted at any time."""
+    root = Path(os.environ.get("MOZZIE_CACHE") or Path.home() / ".cache" / "mozzie")
+    folder = root.resolve() / subject
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,14 @@
+"""The error that users can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """A fault in the input or the call. The command line prints it and exits with status 2."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the nearest of `known`; empty if none is near."""
+    nearest = get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
