@@ -1,0 +1,37 @@
+"""Lists the media files under a folder."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from mozzie.errors import InputError
+
+_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
+
+
+def is_junk(name: str) -> bool:
+    """Whether a file or folder is hidden (`.DS_Store`, `._*`) or an operating system's own."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS or name.lower() in ("thumbs.db", "desktop.ini")
+
+
+def find_media(folder: Path, suffixes: Collection[str] | None) -> Iterator[Path]:
+    """The files at any depth, sorted, with one of the lower-case `suffixes` (None for any)."""
+    return _walk(folder, suffixes, frozenset())
+
+
+def _walk(folder: Path, suffixes: Collection[str] | None, above: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:  # A link back to a parent.
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+    for entry in entries:
+        if is_junk(entry.name):
+            continue
+        path = folder / entry.name
+        if entry.is_dir():
+            yield from _walk(path, suffixes, above | {real})
+        elif suffixes is None or path.suffix.lower() in suffixes:
+            yield path

@@ -1,0 +1,80 @@
+"""Decodes photos to upright 8-bit RGB."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from mozzie.errors import InputError
+
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif", ".bmp"}
+)
+MAX_PIXELS = 300_000_000
+
+# Named, so that no file reaches a decoder that starts another program (EPS).
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "HEIF", "AVIF")
+_TURNED_ON_ITS_SIDE = (5, 6, 7, 8)
+
+
+def read_photo(path: Path, min_side: int | None = None) -> NDArray[np.uint8]:
+    """The upright photo, [height, width, 3]. With `min_side`, it may be reduced while its shorter side is that long."""
+    with _opened(path) as image:
+        if min_side:
+            image.draft(None, (min_side, min_side))
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.array(_as_rgb(image))
+
+
+def photo_size(path: Path) -> tuple[int, int]:
+    """The upright width and height, from the header."""
+    with _opened(path) as image:
+        width, height = image.size
+        # Pillow's TIFF reader has swapped the sides already.
+        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _TURNED_ON_ITS_SIDE
+        return (height, width) if turned else (width, height)
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image, dtype=np.float32)
+        # Microscope cameras store 12 bits in 16, which on the full scale would be all but black.
+        scales = (1, 255, 65535) if image.mode == "F" else (255, 4095, 65535)
+        white = next((scale for scale in scales if values.max() <= scale), values.max())
+        image = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@cache
+def _set_up_pillow() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener(thumbnails=False)
+    if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit refuses a 200 MP phone photo.
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    _set_up_pillow()
+    if not path.is_file():
+        raise InputError(f"Cannot read the photo {path}: no such file.")
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"The photo {path} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"Cannot read the photo {path}: it is not JPEG, PNG, TIFF, WebP, HEIC or BMP.") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise InputError(f"Cannot read the photo {path}: {str(error).strip().rstrip('.')}.") from error

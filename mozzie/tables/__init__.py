@@ -1,0 +1,1 @@
+"""Label tables: reading them as people keep them, and writing results."""
