@@ -1,0 +1,1 @@
+"""Simulated photos and videos, with known answers."""
