@@ -255,7 +255,7 @@ def _opened(path: Path) -> Iterator[_Video]:
     if not path.is_file():
         raise InputError(f"Cannot read the video {path}: no such file.")
     try:
-        with av.open(str(path.absolute()), container_options=_LOCAL_ONLY, metadata_errors="ignore") as container:
+        with av.open(str(path.absolute()), container_options=_LOCAL_ONLY) as container:
             yield _Video(path, container)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a video, or it is damaged or unfinished"
