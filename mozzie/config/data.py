@@ -40,7 +40,7 @@ class DataSettings(Frozen):
     slice_by: Names = ()
     # Cells that mean "not labelled", unless a task lists them as a class.
     missing: Texts = (
-        *("N/A", "NA", "NaN", "null", "none", "nil", "ND", "unknown", "unk", "undetermined", "unidentified"),
+        *("N/A", "#N/A", "NA", "NaN", "null", "none", "nil", "ND", "unknown", "unk", "undetermined", "unidentified"),
         *("unlabelled", "unlabeled", "unsure", "missing", "blank", "not applicable", "not available"),
         *("not determined", "not identified", "not recorded", "not labelled", "not labeled", "not known"),
     )
@@ -48,3 +48,13 @@ class DataSettings(Frozen):
     sheet: str | None = None
     # The text encoding of a CSV file, where it is not Unicode and the guess is wrong.
     encoding: str | None = None
+    # Whether boxes were drawn on the photo as viewers show it, or on its pixels before EXIF turns them.
+    boxes_on: Literal["upright", "stored"] = "upright"
+
+    @property
+    def file_column(self) -> str:
+        return "image" if self.media == "photos" else "video"
+
+    @property
+    def task_names(self) -> list[str]:
+        return list(self.tasks) or (["species", "sex", "abdomen"] if self.media == "photos" else ["label"])

@@ -6,6 +6,13 @@ from pathlib import Path
 
 from mozzie.errors import InputError
 
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif", ".bmp"}
+)
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".mxf"}
+    | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".mjpg"}
+)
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
 
 
@@ -14,24 +21,26 @@ def is_junk(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS or name.lower() in ("thumbs.db", "desktop.ini")
 
 
-def find_media(folder: Path, suffixes: Collection[str] | None) -> Iterator[Path]:
+def find_media(folder: Path, suffixes: Collection[str] | None, *, skip_locked: bool = False) -> Iterator[Path]:
     """The files at any depth, sorted, with one of the lower-case `suffixes` (None for any)."""
-    return _walk(folder, suffixes, frozenset())
+    return _walk(folder, suffixes, frozenset(), skip_locked)
 
 
-def _walk(folder: Path, suffixes: Collection[str] | None, above: frozenset[Path]) -> Iterator[Path]:
+def _walk(folder: Path, suffixes: Collection[str] | None, above: frozenset[Path], skip_locked: bool) -> Iterator[Path]:
     real = folder.resolve()
     if real in above:  # A link back to a parent.
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
+        if skip_locked:
+            return
         raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error
     for entry in entries:
         if is_junk(entry.name):
             continue
         path = folder / entry.name
         if entry.is_dir():
-            yield from _walk(path, suffixes, above | {real})
+            yield from _walk(path, suffixes, above | {real}, skip_locked)
         elif suffixes is None or path.suffix.lower() in suffixes:
             yield path

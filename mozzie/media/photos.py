@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mozzie.errors import InputError
+from mozzie.media.finding import PHOTO_SUFFIXES as PHOTO_SUFFIXES
 
-PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif", ".bmp"}
-)
 MAX_PIXELS = 300_000_000
 
 # Named, so that no file reaches a decoder that starts another program (EPS).
@@ -33,11 +31,18 @@ def read_photo(path: Path, min_side: int | None = None) -> NDArray[np.uint8]:
 
 def photo_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header."""
+    return photo_header(path)[0]
+
+
+def photo_header(path: Path) -> tuple[tuple[int, int], int]:
+    """The upright width and height, and the EXIF orientation (1 to 8) that makes the stored pixels upright."""
     with _opened(path) as image:
         width, height = image.size
+        tag = image.getexif().get(ExifTags.Base.Orientation)
+        orientation = int(tag) if tag in range(1, 9) else 1
         # Pillow's TIFF reader has swapped the sides already.
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _TURNED_ON_ITS_SIDE
-        return (height, width) if turned else (width, height)
+        turned = image.format != "TIFF" and orientation in _TURNED_ON_ITS_SIDE
+        return (height, width) if turned else (width, height), orientation
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

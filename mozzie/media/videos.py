@@ -19,11 +19,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from mozzie.errors import InputError
+from mozzie.media.finding import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 
-VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".mxf"}
-    | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".mjpg"}
-)
 MAX_FRAME_PIXELS = 100_000_000
 
 # No playlists and no protocols: a file cannot send the decoder to other files or to the network.

@@ -1,0 +1,128 @@
+"""Reads boxes, given by centre or by corner and in fractions or pixels, as fractions of the upright photo."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mozzie.errors import InputError
+from mozzie.media.photos import photo_header
+from mozzie.tables.columns import Columns
+
+BOX_COLUMNS = ["cx", "cy", "w", "h"]
+_FORMS = (BOX_COLUMNS, ["left", "top", "right", "bottom"], ["left", "top", "w", "h"])
+_OVERHANG = 0.1  # How far a box may reach past the photo's edge, as a fraction, and be trimmed.
+Numbers = NDArray[np.float64]
+
+
+def read_boxes(columns: Columns, paths: "pd.Series[str]", *, stored: bool, strict: bool) -> Numbers:
+    """[rows, 4] of cx, cy, w, h, NaN for none. `stored` boxes were drawn before EXIF turned the photo.
+
+    Unless `strict`, a pixel box on a photo that cannot be read is NaN too.
+    """
+    form = _form(columns)
+    if form is None:
+        return np.full((len(paths), 4), np.nan)
+    given = np.column_stack([_numbers(columns, name) for name in form])
+    given[(given == 0).all(axis=1)] = np.nan  # How some programs write "no box".
+    absent = np.isnan(given)
+    _refuse(columns, absent.any(axis=1) & ~absent.all(axis=1), "the box lacks some of its four numbers.")
+    size = given[:, 2:] - given[:, :2] if "right" in form else given[:, 2:]
+    centre = given[:, :2] if "cx" in form else given[:, :2] + size / 2
+    _refuse(columns, (size <= 0).any(axis=1), "the box has no width or no height.")
+
+    in_pixels = (size > 1 + 2 * _OVERHANG).any(axis=1)
+    sides, orientations = _headers(columns, paths, in_pixels | (stored & ~absent[:, 0]), strict)
+    if in_pixels.any():
+        _refuse_other_units(columns, form, given, in_pixels, sides)
+        sides = _drawn_on(columns, sides, orientations, stored)
+        scale = np.where(in_pixels[:, None], sides, 1)
+        centre, size = centre / scale, size / scale
+    if stored:
+        centre, size = _turned_upright(centre, size, orientations)
+
+    low, high = centre - size / 2, centre + size / 2
+    outside = (low < -_OVERHANG) | (high > 1 + _OVERHANG) | (centre <= 0) | (centre >= 1)
+    hint = "" if stored else " If it was drawn without the photo's EXIF rotation, set boxes_on=stored."
+    _refuse(columns, outside.any(axis=1), f"the box ({', '.join(form)}) lies outside the photo.{hint}")
+    over = (low < -1e-4) | (high > 1 + 1e-4)
+    low, high = low.clip(0, 1), high.clip(0, 1)
+    return np.hstack([np.where(over, (low + high) / 2, centre), np.where(over, high - low, size)])
+
+
+def _form(columns: Columns) -> list[str] | None:
+    for form in _FORMS:
+        if all(columns.has(name) for name in form):
+            return form
+    if all(columns.has(name) for name in ("x", "y", "w", "h")):
+        raise InputError(
+            f"{columns.path}: x and y could be a box's centre or its corner. "
+            "Map them: columns.cx=x and columns.cy=y, or columns.left=x and columns.top=y."
+        )
+    for form in _FORMS:
+        if len(lacking := [name for name in form if not columns.has(name)]) == 1:
+            raise columns.lacking(lacking[0])
+    return None
+
+
+def _numbers(columns: Columns, name: str) -> Numbers:
+    cells = columns.text(name)
+    text = cells.str.replace(",", ".").str.replace("\u2212", "-").str.replace(r"\s*(px|%)$", "", regex=True)
+    valid = text.str.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+    others = cells[~valid]
+    if len(wrong := others[~columns.is_blank(others)]):
+        raise columns.fault(wrong.index, f"'{wrong.iloc[0]}' under '{columns.headers(name)[0]}' is not a number.")
+    values = text.where(valid).astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
+    return np.where(cells.str.endswith("%"), values / 100, values)
+
+
+def _headers(
+    columns: Columns, paths: "pd.Series[str]", needed: NDArray[np.bool_], strict: bool
+) -> tuple[Numbers, NDArray[np.int64]]:
+    """Each needed photo's upright sides and EXIF orientation."""
+    sides, orientations = np.full((len(paths), 2), np.nan), np.ones(len(paths), dtype=np.int64)
+    for position, path in zip(np.flatnonzero(needed), paths[needed].tolist(), strict=True):
+        try:
+            sides[position], orientations[position] = photo_header(Path(path))
+        except InputError as error:
+            if strict:
+                raise columns.fault([paths.index[position]], str(error)) from error
+    return sides, orientations
+
+
+def _drawn_on(columns: Columns, upright: Numbers, orientations: NDArray[np.int64], stored: bool) -> Numbers:
+    """The sides of the picture that pixel boxes refer to. The table's word counts, as photos get resized."""
+    on_its_side = orientations >= 5
+    sides = np.where((stored & on_its_side)[:, None], upright[:, ::-1], upright)
+    if not (columns.has("image_width") and columns.has("image_height")):
+        return sides
+    stated = np.column_stack([_numbers(columns, "image_width"), _numbers(columns, "image_height")])
+    swapped = on_its_side & (np.diff(stated) * np.diff(sides) < 0)[:, 0]
+    other = "upright" if stored else "stored"
+    _refuse(columns, swapped, f"the stated image size is that of the {other} photo. Set boxes_on={other}.")
+    return np.where(stated > 0, stated, sides)
+
+
+def _refuse_other_units(
+    columns: Columns, form: list[str], given: Numbers, in_pixels: NDArray[np.bool_], sides: Numbers
+) -> None:
+    pixels = given[in_pixels]
+    if len(pixels) >= 5 and pixels.max() <= 100 and (sides[in_pixels] >= 300).all():
+        raise InputError(f"{columns.path}: every box lies within 100 pixels of the corner. For percentages, add %.")
+    cells = [columns.text(name) for name in form]
+    grouped = np.column_stack([column.str.fullmatch("[1-9][0-9]?[.,][0-9]{3}") for column in cells])
+    if (pixels[~grouped[in_pixels]] % 1 == 0).all():
+        _refuse(columns, grouped.any(axis=1), "the box seems to have a thousands separator. Write 1301, not 1,301.")
+
+
+def _turned_upright(centre: Numbers, size: Numbers, orientations: NDArray[np.int64]) -> tuple[Numbers, Numbers]:
+    swapped = (orientations >= 5)[:, None]
+    centre, size = np.where(swapped, centre[:, ::-1], centre), np.where(swapped, size[:, ::-1], size)
+    mirrored = np.column_stack([np.isin(orientations, (2, 3, 6, 7)), np.isin(orientations, (3, 4, 7, 8))])
+    return np.where(mirrored, 1 - centre, centre), size
+
+
+def _refuse(columns: Columns, faulty: NDArray[np.bool_], cause: str) -> None:
+    if faulty.any():
+        raise columns.fault(columns.table.index[faulty], cause)

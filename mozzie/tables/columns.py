@@ -1,0 +1,153 @@
+"""Finds our columns among a table's headers."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from mozzie.config.data import DataSettings
+from mozzie.errors import InputError, did_you_mean
+from mozzie.tables.notes import Notes, counted, some
+from mozzie.tables.spelling import header_key, plain
+
+_FILE = "file, file name, file path, path, relative path"
+SYNONYMS = {
+    name: tuple(others.split(", "))
+    for name, others in {
+        "image": f"{_FILE}, images, img, photo, photos, picture, image file, image name, image path, image file name, "
+        "img path, img name, img fname, photo file, photo name, photo path",
+        "video": f"{_FILE}, videos, clip, movie, recording, video file, video name, video path, video file name",
+        "specimen": "specimen id, specimen no, specimen number, specimen code, mosquito id, individual, individual id",
+        "species": "species name, taxon, scientific name",
+        "sex": "gender",
+        "abdomen": "abdomen status, abdominal status, feeding status, blood fed status, blood meal status",
+        "label": "labels, class, class label, class name, category, infection, infection status, status, treatment",
+        "cohort": "cohort id, cage, cage id, batch, batch id, recording day",
+        "cx": "x center, x centre, center x, centre x, xc",
+        "cy": "y center, y centre, center y, centre y, yc",
+        "w": "width, box w, box width, bbox w, bbox width",
+        "h": "height, box h, box height, bbox h, bbox height",
+        "left": "xmin, x1, xtl, bbx xtl, bbox left, bbox top left x",
+        "top": "ymin, y1, ytl, bbx ytl, bbox top, bbox top left y",
+        "right": "xmax, x2, xbr, bbx xbr, bbox right",
+        "bottom": "ymax, y2, ybr, bbx ybr, bbox bottom",
+        "image_width": "img w, img width, image w",
+        "image_height": "img h, img height, image h",
+    }.items()
+}
+# In the VectorCam app's exports the plainly named columns hold the phone's predictions, and are no labels.
+_VECTORCAM = {
+    "specimen": ("SessionID", "SpecimenID"),
+    "species": ("MorphSpecies",),
+    "sex": ("MorphSex",),
+    "abdomen": ("MorphAbdomenStatus",),
+}
+_VECTORCAM_SIGNS = ("MorphSpecies", "MorphSex", "MorphAbdomenStatus", "BboxTopLeftX")
+
+
+def expected_headers(settings: DataSettings) -> set[str]:
+    """The names by which to tell the header from a title above it."""
+    lists = (*SYNONYMS.values(), *settings.columns.values(), *_VECTORCAM.values())
+    return {*SYNONYMS, *settings.task_names, *(header for headers in lists for header in headers)}
+
+
+class Columns:
+    """A table's cells, by our names or by its own."""
+
+    def __init__(self, path: Path, table: pd.DataFrame, settings: DataSettings, notes: Notes) -> None:
+        self.path, self.table, self.notes = path, table, notes
+        self.missing = {plain(word) for word in settings.missing}
+        self._headers = [str(header) for header in table.columns]
+        self._keys = [header_key(header) for header in self._headers]
+        known = {*SYNONYMS, *settings.task_names, *settings.group_by, *settings.slice_by}
+        if unknown := [name for name in settings.columns if name not in known]:
+            raise InputError(
+                f"`columns` maps '{unknown[0]}', which mozzie does not use.{did_you_mean(unknown[0], known)}"
+            )
+        self._found = {name: tuple(map(self._require, headers)) for name, headers in settings.columns.items()}
+        if self._matching(_VECTORCAM_SIGNS) or len(self._matching(_VECTORCAM["specimen"])) == 2:
+            self._take_for_vectorcam()
+
+    def has(self, name: str) -> bool:
+        return bool(self._positions(name))
+
+    def headers(self, name: str) -> list[str]:
+        return [self._headers[position] for position in self._positions(name)]
+
+    def text(self, name: str) -> "pd.Series[str]":
+        """The cells of the column, or of several joined by a space."""
+        first, *others = (self.table.iloc[:, position] for position in self._positions(name))
+        if not others:
+            return first
+        parts = [part.mask(self.is_blank(part), "") for part in (first, *others)]
+        return parts[0].str.cat(parts[1:], sep=" ").str.strip()
+
+    def parts(self, name: str) -> list["pd.Series[str]"]:
+        """The one or more columns behind a name that the user gave, which must exist."""
+        return [self.table.iloc[:, position] for position in self._positions(name) or (self._require(name),)]
+
+    def is_blank(self, cells: "pd.Series[str]") -> "pd.Series[bool]":
+        """Empty cells, a lone dash or question mark, and words such as N/A."""
+        longest = 2 * max(map(len, self.missing), default=2)
+        words = cells[(cells.str.len() <= longest) & ~cells.str.contains("[1-8]")].unique().tolist()
+        return cells.isin([word for word in words if plain(word) in self.missing or not plain(word).strip("-?./")])
+
+    def adopt(self, name: str, like: str) -> None:
+        """Let `name` use the column that `like` would."""
+        self._found[name] = self._positions(like)
+
+    def fault(self, rows: Collection[int], cause: str) -> InputError:
+        """The error for the first of the `rows`."""
+        first, *others = rows
+        more = f" The same goes for {counted(len(others), 'more row')} ({some(others)})." if others else ""
+        return InputError(f"{self.path}, row {first}: {cause}{more}")
+
+    def lacking(self, name: str) -> InputError:
+        return InputError(
+            f"{self.path} has no column '{name}'.{did_you_mean(name, self._headers)} Its headers are: "
+            f"{some(self._headers, 20)}. Rename one, or map it with --set columns.{name}=HEADER."
+        )
+
+    def _positions(self, name: str) -> tuple[int, ...]:
+        if name not in self._found:
+            mapped = {position for positions in self._found.values() for position in positions}
+            exact = self._matching([name])
+            found = exact or [position for position in self._matching(SYNONYMS.get(name, ())) if position not in mapped]
+            self._found[name] = (self._only(name, found),) if found else ()
+        return self._found[name]
+
+    def _matching(self, names: Iterable[str]) -> list[int]:
+        keys = {header_key(name) for name in names}
+        return [position for position, key in enumerate(self._keys) if key in keys]
+
+    def _require(self, header: str) -> int:
+        exact = [position for position, own in enumerate(self._headers) if own == header]
+        if found := exact or self._matching([header]):
+            return self._only(header, found)
+        hint = did_you_mean(header, self._headers) or f" Its headers are: {some(self._headers, 20)}."
+        raise InputError(f"{self.path} has no column '{header}'.{hint}")
+
+    def _only(self, name: str, found: list[int]) -> int:
+        if any(not self.table.iloc[:, other].equals(self.table.iloc[:, found[0]]) for other in found[1:]):
+            rivals = " and ".join(f"'{self._headers[position]}'" for position in found)
+            raise InputError(
+                f"{self.path}: the columns {rivals} could each be '{name}'. "
+                f"Rename one, or choose with --set columns.{name}=HEADER."
+            )
+        return found[0]
+
+    def _take_for_vectorcam(self) -> None:
+        for name, headers in _VECTORCAM.items():
+            if name in self._found:
+                continue
+            found = self._matching(headers)
+            if name == "specimen":
+                if len(found) == len(headers):
+                    self._found[name] = tuple(map(self._require, headers))
+                continue
+            self._found[name] = tuple(found[:1])
+            for position in self._matching([name, *SYNONYMS[name]]):
+                self.notes.say(
+                    f"This looks like a VectorCam export, where '{self._headers[position]}' is the phone's prediction. "
+                    f"Labels come from '{headers[0]}' alone, unless you set columns.{name}."
+                )

@@ -1,0 +1,63 @@
+"""Finds the files that a table names, also when it was written on another computer."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from mozzie.media.finding import find_media
+
+_ABSOLUTE = re.compile(r"/|~|[A-Za-z]:/|\w+://")
+Parts = tuple[str, ...]
+
+
+class FileFinder:
+    def __init__(self, folder: Path, suffixes: Collection[str]) -> None:
+        self.folder, self.suffixes = folder, suffixes
+        self._listings: dict[str, tuple[str, frozenset[str]]] = {}
+
+    def literal(self, written: str) -> tuple[str, bool]:
+        """The absolute path that the cell spells, and whether a file is there. Each folder is listed once."""
+        parent, slash, name = written.replace("\\", "/").rpartition("/")
+        if (parent := parent + slash) not in self._listings:
+            self._listings[parent] = self._list(parent)
+        folder, names = self._listings[parent]
+        return folder + name, name in names
+
+    def search(self, written: str) -> list[str]:
+        """The files under the folder that the cell could mean, whatever its case, suffix or leading folders.
+
+        All of one path must match the end of the other, so `a/1.jpg` is never taken for `b/1.jpg`.
+        """
+        written = written.replace("\\", "/")
+        wanted = _parts(written)
+        matches: dict[int, list[str]] = defaultdict(list)
+        for own, path in self._by_name.get(wanted[-1], ()) if wanted else ():
+            shared = min(len(own), len(wanted))
+            if own[-shared:] == wanted[-shared:] and (len(own) >= len(wanted) or _ABSOLUTE.match(written)):
+                matches[shared + (own == wanted)].append(path)
+        return matches[max(matches)] if matches else []
+
+    def _list(self, parent: str) -> tuple[str, frozenset[str]]:
+        folder = os.path.normpath(self.folder / parent)
+        try:
+            names = frozenset(entry.name for entry in os.scandir(folder) if not entry.is_dir())
+        except OSError:
+            names = frozenset()
+        return folder.rstrip(os.sep) + os.sep, names
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[tuple[Parts, str]]]:
+        files = defaultdict(list)
+        for path in find_media(self.folder, self.suffixes, skip_locked=True):
+            relative = path.relative_to(self.folder)
+            for parts in (_parts(relative.as_posix()), _parts(relative.with_suffix("").as_posix())):
+                files[parts[-1]].append((parts, str(path)))
+        return files
+
+
+def _parts(path: str) -> Parts:
+    return tuple(part for part in unicodedata.normalize("NFC", path).casefold().split("/") if part not in ("", "."))

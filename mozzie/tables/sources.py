@@ -1,0 +1,124 @@
+"""Opens DATA, a label table or a folder of class folders, as one table with a file in each row."""
+
+from collections import Counter
+from pathlib import Path, PurePath
+from typing import Literal
+
+import pandas as pd
+
+from mozzie.config.data import DataSettings
+from mozzie.errors import InputError
+from mozzie.media.finding import PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_media
+from mozzie.tables.columns import Columns, expected_headers
+from mozzie.tables.notes import Notes, counted, some
+from mozzie.tables.paths import FileFinder
+from mozzie.tables.reading import TABLE_SUFFIXES, read_table
+
+SUFFIXES = {"photos": PHOTO_SUFFIXES, "videos": VIDEO_SUFFIXES}
+_NOT_CLASSES = frozenset({"train", "val", "valid", "validation", "test", "images", "videos", "photos"})
+
+
+def media_of(data: Path) -> Literal["photos", "videos"]:
+    """Whether most of the files in DATA are photos or videos."""
+    data = _table_in(data)
+    if data.is_dir():
+        names = [path.name for path in find_media(data, PHOTO_SUFFIXES | VIDEO_SUFFIXES)]
+    else:
+        table = read_table(data, expected=expected_headers(DataSettings())).head(100)
+        names = [*table.to_numpy().ravel().tolist(), *(".mp4" for name in table if str(name).lower() == "video")]
+    videos, photos = (
+        sum(name.lower().endswith(tuple(SUFFIXES[kind])) for name in names) for kind in ("videos", "photos")
+    )
+    return "videos" if videos > photos else "photos"
+
+
+def open_data(data: Path, settings: DataSettings, notes: Notes, *, labelled: bool) -> tuple[Columns, "pd.Series[str]"]:
+    """The table, and each row's absolute path. Only if `labelled` must the files exist."""
+    data = _table_in(data)
+    if data.is_dir():
+        return _open_folder(data, settings, notes, labelled)
+    if data.suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
+        raise InputError(f"{data} is a single file. Give a label table, or a folder with one subfolder per class.")
+    table = read_table(data, expected=expected_headers(settings), sheet=settings.sheet, encoding=settings.encoding)
+    if not settings.encoding and not (encoding := table.attrs.get("encoding", "utf")).startswith("utf"):
+        notes.say(f"{data.name} is not Unicode, and is read as {encoding}. If letters look wrong, set `encoding`.")
+    columns = Columns(data, table, settings, notes)
+    if not columns.has(settings.file_column):
+        other = "video" if settings.media == "photos" else "image"
+        if columns.has(other):
+            raise InputError(f"{data} lists {other}s, but this experiment or model is for {settings.media}.")
+        raise columns.lacking(settings.file_column)
+    return columns, _locate(columns, settings, notes, labelled)
+
+
+def _table_in(data: Path) -> Path:
+    """A folder that holds a table named `labels` stands for that table."""
+    if not data.exists():
+        raise InputError(f"{data} does not exist.")
+    tables = [path for path in sorted(data.glob("labels.*")) if path.suffix.lower() in TABLE_SUFFIXES - {".txt"}]
+    if len(tables) > 1:
+        raise InputError(f"{data} holds {some([table.name for table in tables])}. Name the one to read.")
+    return tables[0] if tables else data
+
+
+def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: bool) -> "pd.Series[str]":
+    files = columns.text(settings.file_column)
+    finder = FileFinder(columns.path.absolute().parent.resolve(), SUFFIXES[settings.media])
+    looked = [finder.literal(file) for file in files.tolist()]
+    paths = pd.Series([path for path, _ in looked], index=files.index, dtype="str")
+    lost = files[[not exists for _, exists in looked]] if looked else files
+    blank = columns.is_blank(lost)
+    moved, missing = {}, []
+    for row, file in zip(lost.index[~blank], lost[~blank].tolist(), strict=True):
+        found = finder.search(file)
+        if len(found) > 1:
+            raise columns.fault([row], f"'{file}' could be {some(found)}. Write its folder and suffix too.")
+        if found:
+            moved[row] = found[0]
+        else:
+            missing.append(row)
+    if moved:
+        paths.loc[list(moved)] = list(moved.values())
+        row, path = next(iter(moved.items()))
+        notes.say(f"Found {counted(len(moved), 'file')} under another spelling, such as '{files[row]}' at {path}.")
+
+    # A footnote is a lone cell that names no file.
+    lone = (columns.table.loc[missing] != "").sum(axis=1) == 1
+    remarks = lone & ~files.loc[missing].str.contains(r"\.\w{2,5}$") & (columns.table.shape[1] > 1)
+    if fileless := sorted([*lost.index[blank], *remarks.index[remarks]]):
+        notes.say(f"Left out {counted(len(fileless), 'row')} with no file: {some(fileless)}.")
+        columns.table, paths = columns.table.drop(fileless), paths.drop(fileless)
+    if must_exist and len(absent := remarks.index[~remarks]):
+        raise columns.fault(absent, f"the file '{files[absent[0]]}' is not at {paths[absent[0]]}.")
+    if paths.empty:
+        raise InputError(f"{columns.path} has no row that names a file.")
+    if paths.head(100).str.lower().str.endswith(tuple(PHOTO_SUFFIXES | VIDEO_SUFFIXES)).all() and not (
+        paths.head(100).str.lower().str.endswith(tuple(SUFFIXES[settings.media])).any()
+    ):
+        raise InputError(f"{columns.path} lists no {settings.media}, which this experiment or model is for.")
+    return paths
+
+
+def _open_folder(
+    folder: Path, settings: DataSettings, notes: Notes, labelled: bool
+) -> tuple[Columns, "pd.Series[str]"]:
+    root, suffixes = folder.resolve(), SUFFIXES[settings.media]
+    everything = [path.relative_to(root) for path in find_media(root, None)]
+    files = [file for file in everything if file.suffix.lower() in suffixes]
+    if others := Counter(
+        file.suffix.lower() or "no suffix" for file in everything if file.suffix.lower() not in suffixes
+    ):
+        notes.say(f"Left out {counted(others.total(), 'file')} of other kinds than {settings.media}: {some(others)}.")
+    if not files:
+        raise InputError(f"{folder} holds no {settings.media}.")
+    classes = [_class_folder(file) for file in files]
+    if labelled and (not any(classes) or {name.lower() for name in classes} <= _NOT_CLASSES | {""}):
+        raise InputError(f"{folder} has no subfolder per class. Give such a folder, or a label table.")
+    table = pd.DataFrame({settings.file_column: [file.as_posix() for file in files], settings.task_names[0]: classes})
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    paths = pd.Series([str(root / file) for file in files], index=table.index, dtype="str")
+    return Columns(folder, table, settings.model_copy(update={"columns": {}}), notes), paths
+
+
+def _class_folder(file: PurePath) -> str:
+    return file.parts[0] if len(file.parts) > 1 else ""
