@@ -27,7 +27,7 @@ class Behaviour:
 
 
 SCENARIOS = {
-    "position": {"control": Behaviour(outwards=-0.75), "infected": Behaviour(outwards=0.95)},
+    "position": {"control": Behaviour(outwards=-2.2), "infected": Behaviour(outwards=2.2)},
     # Fewer and longer flights at the same speed, and more time in the air.
     "motion": {
         "control": Behaviour(flight_seconds=0.6, rest_seconds=1.6),
@@ -41,17 +41,19 @@ def fly(
     rng: np.random.Generator, behaviour: Behaviour, videos: int, frames: int, size: tuple[int, int]
 ) -> NDArray[np.float64]:
     """Positions in pixels, as (video, frame, animal, xy)."""
-    paths = _paths(rng, behaviour.outwards, videos * ANIMALS, frames, size)
-    flying = _bouts(rng, behaviour, videos * ANIMALS, frames)
-    flying[:, np.arange(videos * ANIMALS) % ANIMALS < NEVER_MOVING] = False
+    # An animal that never moves is part of any estimate of the background, so its place must not tell the class.
+    active = np.arange(videos * ANIMALS) % ANIMALS >= NEVER_MOVING
+    paths = _paths(rng, behaviour.outwards * active, frames, size)
+    flying = _bouts(rng, behaviour, len(active), frames) & active
     positions = np.take_along_axis(paths, flying.cumsum(axis=0), axis=0).reshape(frames, videos, ANIMALS)
     return np.stack([positions.real, positions.imag], axis=-1).swapaxes(0, 1)
 
 
 def _paths(
-    rng: np.random.Generator, outwards: float, animals: int, frames: int, size: tuple[int, int]
+    rng: np.random.Generator, outwards: NDArray[np.float64], frames: int, size: tuple[int, int]
 ) -> NDArray[np.complex128]:
     """Unbroken flight as x + iy, by (frame, animal)."""
+    animals = len(outwards)
     centre = complex(size[0] - 1, size[1] - 1) / 2
     reach_x, reach_y = 0.94 * centre.real - 4, 0.94 * centre.imag - 4
     x, y = rng.uniform(-reach_x, reach_x, animals), rng.uniform(-reach_y, reach_y, animals)
