@@ -1,0 +1,1 @@
+"""Scores, intervals, tests and calibration, all from saved predictions."""

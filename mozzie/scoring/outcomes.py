@@ -1,0 +1,112 @@
+"""The predictions table, cut into what gets one set of scores: one variant, one task, one level."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mozzie.scoring.resampling import Groups
+
+Classes = Mapping[str, Sequence[str]]
+
+BACKGROUND, MAJORITY = CONTROLS = "background_only", "majority"
+LEVELS = "image", "specimen", "pipeline", "frame", "video"
+_UNIT_LEVEL = {"image": "specimen", "frame": "video"}
+_NO_ANSWER = -1
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Labelled rows only. Classes are indices into `classes`, and -1 where no answer was given."""
+
+    variant: str
+    task: str
+    level: str
+    classes: list[str]
+    rows: pd.DataFrame  # the predictions' own rows; at specimen and video level, the first row of each
+    label: np.ndarray
+    predicted: np.ndarray
+    reported: np.ndarray
+    confidence: np.ndarray
+    cutoff: np.ndarray
+    probabilities: np.ndarray  # (row, class)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return np.asarray(self.predicted == self.label)
+
+    @property
+    def kept(self) -> np.ndarray:
+        return np.asarray((self.confidence >= self.cutoff) & (self.predicted != _NO_ANSWER))
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups(self.rows["group"])
+
+    @cached_property
+    def identity(self) -> pd.MultiIndex:
+        """What makes a row the same row in another variant's outcomes."""
+        columns = ["unit"] if self.level in _UNIT_LEVEL.values() else ["file", "frame"]
+        keys = [self.rows[column].fillna(-1) if column == "frame" else self.rows[column] for column in columns]
+        return pd.MultiIndex.from_arrays([*keys, self.rows["label"]])
+
+    def one_hot(self, indices: np.ndarray) -> np.ndarray:
+        return np.asarray(indices[:, None] == np.arange(len(self.classes)))
+
+
+def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: bool = False) -> list[Outcomes]:
+    """Outcomes at each row's own level, and rolled up from images to specimens and from frames to videos."""
+    labelled = predictions[predictions["label"].fillna("") != ""]
+    found = []
+    for key, rows in labelled.groupby(["variant", "task", "level"], sort=False):
+        variant, task, level = map(str, key)
+        found.append(_read(variant, task, level, rows, classes[task]))
+        if level in _UNIT_LEVEL:
+            found.append(_roll_up(found[-1], vote))
+    variants, tasks = list(dict.fromkeys(each.variant for each in found)), list(classes)
+    return sorted(found, key=lambda o: (variants.index(o.variant), tasks.index(o.task), LEVELS.index(o.level)))
+
+
+def headline(outcomes: Sequence[Outcomes], variant: str) -> dict[str, Outcomes]:
+    """A variant's outcomes by task, at the level that one quotes: images for photos, videos for videos."""
+    return {each.task: each for each in outcomes if each.variant == variant and each.level in ("image", "video")}
+
+
+def _read(variant: str, task: str, level: str, rows: pd.DataFrame, known: Sequence[str]) -> Outcomes:
+    # New data can hold a class that the model never saw. Its rows count, as mistakes.
+    classes = [*known, *sorted(set(rows["label"].unique()) - set(known))]
+    label, predicted, reported = (
+        pd.Index(classes).get_indexer(pd.Index(rows[c])) for c in ("label", "predicted", "reported")
+    )
+    probabilities = rows.reindex(columns=[f"p_{name}" for name in classes]).to_numpy(float, na_value=0.0)
+    confidence, cutoff = (rows[column].to_numpy(float, na_value=0.0) for column in ("confidence", "cutoff"))
+    return Outcomes(variant, task, level, classes, rows, label, predicted, reported, confidence, cutoff, probabilities)
+
+
+def _roll_up(parts: Outcomes, vote: bool) -> Outcomes:
+    # A specimen whose photos disagree on the label is scored once per label, so that none is dropped.
+    key = pd.factorize(parts.rows["unit"], use_na_sentinel=False)[0] * len(parts.classes) + parts.label
+    _, first, unit = np.unique(key, return_index=True, return_inverse=True)
+    total = Groups(unit).total
+    answers = total(parts.predicted != _NO_ANSWER)
+    probabilities = total(parts.probabilities) / answers.clip(min=1)[:, None]
+    votes = total(parts.one_hot(parts.predicted))
+    # Half a probability never outweighs a vote, so it only breaks ties.
+    choice = (votes + probabilities / 2 if vote else probabilities).argmax(axis=1)
+    predicted = np.where(answers > 0, choice, _NO_ANSWER)
+    applicable = 2 * total(parts.reported != _NO_ANSWER) >= answers
+    return Outcomes(
+        parts.variant,
+        parts.task,
+        _UNIT_LEVEL[parts.level],
+        parts.classes,
+        parts.rows.iloc[first],
+        parts.label[first],
+        predicted,
+        np.where(applicable, predicted, _NO_ANSWER),
+        probabilities[np.arange(len(choice)), choice],
+        parts.cutoff[first],
+        probabilities,
+    )
