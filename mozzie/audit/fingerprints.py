@@ -1,0 +1,126 @@
+"""A small fingerprint per file, by which its copies are recognised."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from mozzie.audit.likeness import SIDE, near_copies
+from mozzie.environment import cache_dir
+from mozzie.errors import InputError
+from mozzie.files import atomic, digest, file_digest
+from mozzie.media.photos import read_photo
+from mozzie.terminal import progress
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    digests: NDArray[np.str_]  # [files]; "" for a file that does not read
+    thumbnails: NDArray[np.uint8]  # [files, SIDE, SIDE] grey; [0, SIDE, SIDE] for videos
+
+    def save(self, path: Path) -> None:
+        """Write a NumPy archive, which holds no pickle and no file names."""
+        with atomic(path) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, digests=self.digests, thumbnails=self.thumbnails)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with np.load(path, allow_pickle=False) as archive:
+                return cls(archive["digests"], archive["thumbnails"].reshape(-1, SIDE, SIDE))
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise InputError(f"Cannot read the fingerprints in {path}: {error}.") from error
+
+    def found_in(self, known: "Fingerprints") -> NDArray[np.bool_]:
+        """For each of these files, whether it or a near copy is among the `known`."""
+        seen = set(known.digests.tolist()) - {""}
+        found = np.array([own in seen for own in self.digests.tolist()], dtype=bool)
+        found[near_copies(self.thumbnails, known.thumbnails)[:, 0]] = True
+        return found
+
+    def copy_sets(self) -> NDArray[np.intp]:
+        """For each file, the position of the first among itself and its copies."""
+        positions = np.arange(len(self.digests))
+        _, firsts, kinds = np.unique(self.digests, return_index=True, return_inverse=True)
+        sets = np.where(self.digests == "", positions, firsts[kinds])
+        distinct = np.flatnonzero(sets == positions)
+        pairs = distinct[near_copies(self.thumbnails[distinct])] if len(self.thumbnails) else ()
+        if not len(pairs):
+            return sets
+        from scipy.cluster.hierarchy import DisjointSet
+
+        joined = DisjointSet(np.unique(pairs).tolist())
+        for first, second in pairs:
+            joined.merge(int(first), int(second))
+        for members in joined.subsets():
+            positions[list(members)] = min(members)
+        return positions[sets]
+
+
+def take_fingerprints(paths: Sequence[str], media: str) -> tuple[Fingerprints, dict[int, str]]:
+    """The files' fingerprints, and by position the reason why a file does not read. Unchanged files are read once."""
+    digests, faults = [""] * len(paths), {}
+    thumbnails = np.zeros((len(paths) if media == "photos" else 0, SIDE, SIDE), dtype=np.uint8)
+
+    def keep(position: int, content: str, thumbnail: bytes) -> None:
+        digests[position] = content
+        if thumbnail:
+            thumbnails[position].flat = np.frombuffer(thumbnail, dtype=np.uint8)
+
+    with closing(sqlite3.connect(cache_dir("fingerprints") / "v1.db", timeout=600)) as cache:
+        cache.execute("CREATE TABLE IF NOT EXISTS files (state TEXT PRIMARY KEY, digest TEXT, thumbnail BLOB)")
+        states, new = [_state(path, media) for path in paths], []
+        for position, state in enumerate(states):
+            if known := cache.execute("SELECT digest, thumbnail FROM files WHERE state = ?", (state,)).fetchone():
+                keep(position, *known)
+            else:
+                new.append(position)
+        waiting = iter(progress(new, f"Checking {media}") if new else ())
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            while batch := list(islice(waiting, _BATCH)):
+                fresh = []
+                results = pool.map(lambda position: _read(Path(paths[position]), media), batch)
+                for position, result in zip(batch, results, strict=True):
+                    if isinstance(result, str):
+                        faults[position] = result
+                    else:
+                        keep(position, *result)
+                        fresh.append((states[position], *result))
+                with cache:
+                    cache.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", fresh)
+    return Fingerprints(np.array(digests, dtype=str), thumbnails), faults
+
+
+def _state(path: str, media: str) -> str:
+    """A key that changes whenever the file does."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return ""
+    return digest(path, media, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _read(path: Path, media: str) -> tuple[str, bytes] | str:
+    """The digest and the thumbnail, or why there are none."""
+    try:
+        if media == "photos":
+            grey = Image.fromarray(read_photo(path, min_side=8 * SIDE)).convert("L")
+            return file_digest(path), grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
+        from mozzie.media.videos import probe
+
+        probe(path)
+        return file_digest(path), b""
+    except InputError as error:
+        return str(error)
