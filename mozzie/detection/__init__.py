@@ -1,0 +1,1 @@
+"""Finds animals in pictures, and prepares what detectors learn from. No torch."""

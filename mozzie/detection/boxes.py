@@ -1,0 +1,65 @@
+"""Box arithmetic. A box is a row that starts with cx, cy, w, h; a detection adds confidence and class."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+# OpenCV's stubs give no element type, so pictures carry none either. They are uint8 unless a name says otherwise.
+Picture = NDArray[Any]
+Boxes = NDArray[Any]
+
+
+def corners(boxes: Boxes) -> Boxes:
+    """Left, top, right, bottom."""
+    return np.hstack([boxes[:, :2] - boxes[:, 2:4] / 2, boxes[:, :2] + boxes[:, 2:4] / 2])
+
+
+def clipped(boxes: Boxes, width: float, height: float) -> Boxes:
+    edges = corners(boxes).clip(0, (width, height, width, height))
+    return np.hstack([(edges[:, :2] + edges[:, 2:]) / 2, edges[:, 2:] - edges[:, :2], boxes[:, 4:]])
+
+
+def transformed(boxes: Boxes, scale: float | tuple[float, float], shift: tuple[float, float] = (0, 0)) -> Boxes:
+    """The boxes scaled about the origin, then shifted."""
+    return np.hstack([boxes[:, :2] * scale + shift, boxes[:, 2:4] * scale, boxes[:, 4:]])
+
+
+def overlaps(first: Boxes, second: Boxes, *, of_smaller: bool = False) -> NDArray[Any]:
+    """Each pair's intersection, as a share of their union or of the smaller box."""
+    a, b = corners(first)[:, None], corners(second)[None]
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    areas = first[:, 2:4].prod(1)[:, None], second[:, 2:4].prod(1)[None]
+    whole = np.minimum(*areas) if of_smaller else areas[0] + areas[1] - shared
+    return np.asarray(shared / np.maximum(whole, 1e-12))
+
+
+def suppress(detections: Boxes, limit: float) -> Boxes:
+    """Non-maximum suppression across classes, best first."""
+    rectangles = np.hstack([corners(detections)[:, :2], detections[:, 2:4]])
+    kept = cv2.dnn.NMSBoxes(rectangles.tolist(), detections[:, 4].tolist(), 0.0, limit)
+    return detections[np.asarray(kept, dtype=int)]
+
+
+def letterbox(picture: Picture, side: int) -> tuple[Picture, tuple[int, int], tuple[int, int]]:
+    """The picture centred on a black square, with its size and its top left corner there."""
+    scale = side / max(picture.shape[:2])
+    width, height = (max(1, round(length * scale)) for length in picture.shape[1::-1])
+    left, top = (side - width) // 2, (side - height) // 2
+    square = np.zeros((side, side, 3), np.uint8)
+    square[top : top + height, left : left + width] = shrunk(picture, width, height)
+    return square, (width, height), (left, top)
+
+
+def shrunk(picture: Picture, width: int, height: int) -> Picture:
+    """An area-averaged resize. Exact halvings come first, as OpenCV does those several times faster."""
+    while picture.shape[1] >= 4 * width and picture.shape[0] >= 4 * height:
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def zoomed(picture: Picture, zoom: float) -> Picture:
+    if zoom == 1:
+        return picture
+    return shrunk(picture, max(1, round(picture.shape[1] * zoom)), max(1, round(picture.shape[0] * zoom)))

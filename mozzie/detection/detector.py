@@ -1,0 +1,135 @@
+"""Runs a detector on photos and on video frames."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mozzie.detection.boxes import Boxes, Picture, clipped, letterbox, overlaps, suppress, transformed, zoomed
+from mozzie.detection.folder import GRAPH, INFO, DetectorInfo, read_info
+from mozzie.errors import InputError
+from mozzie.files import digest, file_digest
+
+# float32 RGB [batch, 3, side, side] in [0, 1] -> [batch, 4 + classes, candidates], boxes in pixels
+Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+
+TILE_OVERLAP_LIMIT = 0.4  # Animals in a crowd overlap by less than this; two boxes on one animal, by more.
+CORE_SLACK = 2  # Pixels by which a tile answers beyond its core, so that no animal falls between two.
+_PIXELS_PER_BATCH = 2**18
+
+
+class Finder:
+    """What goes on around the network. Validation in torch and prediction in ONNX share it."""
+
+    def __init__(self, info: DetectorInfo, network: Network) -> None:
+        self.info, self._network = info, network
+        self.image_size, self.classes = info.image_size, info.classes
+        # A tile answers for its core. The margin lets it see all of an animal that is centred there.
+        self.margin = info.image_size // 8
+        self.core = info.image_size - 2 * self.margin
+
+    def detect(self, rgb: Picture, threshold: float | None = None) -> NDArray[np.float32]:
+        """[n, 6]: cx, cy, w, h as fractions, confidence and class, best first."""
+        threshold = self.info.threshold if threshold is None else threshold
+        if self.info.tiled:
+            picture = self.prepare(rgb)
+            height, width = picture.shape[:2]
+            found = self.detect_cores(picture, self.grid(width, height), threshold)
+            found = transformed(clipped(found, width, height), (1 / width, 1 / height))
+        else:
+            found = _one_box_each(self._photo_candidates(rgb), threshold)
+        return found.astype(np.float32)
+
+    def class_scores(self, rgb: Picture) -> NDArray[np.float32]:
+        """The class probabilities of a photo's best box, however weak that box is."""
+        scores = self._photo_candidates(rgb)[:, 4:]
+        best = scores[scores.max(1).argmax()] + 1e-9
+        return np.asarray(best / best.sum(), np.float32)
+
+    def prepare(self, frame: Picture) -> Picture:
+        """A frame in the colours and at the scale that the tiles are cut from."""
+        if self.info.grey and frame.ndim == 3:
+            frame = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+        return zoomed(frame, self.info.zoom)
+
+    def grid(self, width: int, height: int) -> list[tuple[int, int]]:
+        return [(left, top) for top in range(0, height, self.core) for left in range(0, width, self.core)]
+
+    def detect_cores(self, picture: Picture, cores: list[tuple[int, int]], threshold: float) -> Boxes:
+        """Detections, in pixels of a prepared picture, centred in the cores with these top left corners."""
+        side, margin = self.image_size, self.margin
+        padded = cv2.copyMakeBorder(picture, margin, side, margin, side, cv2.BORDER_REPLICATE)
+        found = [np.zeros((0, 6))]
+        step = max(1, _PIXELS_PER_BATCH // side**2)
+        for start in range(0, len(cores), step):
+            origins = np.array(cores[start : start + step])
+            output = self._run(np.stack([padded[top : top + side, left : left + side] for left, top in origins]))
+            in_core = (np.abs(output[..., :2] - side / 2) <= self.core / 2 + CORE_SLACK).all(-1)
+            tile, candidate = np.nonzero(in_core & (output[..., 4:].max(-1) >= threshold))
+            detections = _with_best_class(output[tile, candidate])
+            detections[:, :2] += origins[tile] - margin
+            found.append(detections)
+        detections = np.vstack(found)
+        inside = ((detections[:, :2] >= 0) & (detections[:, :2] <= picture.shape[1::-1])).all(1)
+        return suppress(detections[inside], TILE_OVERLAP_LIMIT)
+
+    def _photo_candidates(self, rgb: Picture) -> Boxes:
+        square, (width, height), (left, top) = letterbox(rgb, self.image_size)
+        candidates = transformed(self._run(square[None])[0], (1 / width, 1 / height), (-left / width, -top / height))
+        return clipped(candidates, 1, 1)
+
+    def _run(self, pictures: Picture) -> NDArray[Any]:
+        planes = pictures[:, None].repeat(3, 1) if pictures.ndim == 3 else pictures.transpose(0, 3, 1, 2)
+        return self._network(np.ascontiguousarray(planes) * np.float32(1 / 255)).transpose(0, 2, 1)
+
+
+class Detector(Finder):
+    """A detector folder, run by onnxruntime. Threads may share it."""
+
+    def __init__(self, folder: Path | str, threads: int | None = None) -> None:
+        import onnxruntime
+
+        self.folder = Path(folder)
+        info = read_info(self.folder)
+        options = onnxruntime.SessionOptions()
+        # One photo is too little work to share out: callers run several at once.
+        options.intra_op_num_threads = threads or (min(8, os.cpu_count() or 1) if info.tiled else 1)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4
+        try:
+            # From bytes, so that a graph cannot name other files to read.
+            graph = (self.folder / GRAPH).read_bytes()
+            session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise InputError(f"{self.folder / GRAPH} is missing or damaged.") from error
+        super().__init__(info, lambda images: session.run(None, {"images": images})[0])
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever the answers could."""
+        return digest(file_digest(self.folder / GRAPH), file_digest(self.folder / INFO))
+
+
+def _with_best_class(candidates: Boxes) -> Boxes:
+    scores = candidates[:, 4:]
+    return np.column_stack([candidates[:, :4], scores.max(1), scores.argmax(1)])
+
+
+def _one_box_each(candidates: Boxes, threshold: float) -> Boxes:
+    """One box per insect. Plain NMS would leave a box around the body inside the box around the legs."""
+    left = _with_best_class(candidates)
+    left = left[(left[:, 4] >= threshold) & (left[:, 2:4] > 0).all(1)]
+    left = left[np.argsort(-left[:, 4], kind="stable")]
+    found = [np.zeros((0, 6))]
+    while len(left):
+        best = left[:1].copy()
+        agreeing = left[overlaps(best, left)[0] > 0.6]
+        best[0, :4] = np.average(agreeing[:, :4], axis=0, weights=agreeing[:, 4] ** 2 + 1e-12)
+        found.append(best)
+        left = left[1:][overlaps(left[:1], left[1:], of_smaller=True)[0] < 0.5]
+    return np.vstack(found)

@@ -1,0 +1,1 @@
+"""Follows animals through videos, and turns videos into model inputs. No torch."""
