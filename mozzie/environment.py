@@ -1,4 +1,4 @@
-"""Where mozzie keeps its cache, and the switches that stop libraries from calling home."""
+"""Where mozzie keeps its cache, and the switches that stop libraries from calling home or chattering."""
 
 import os
 from pathlib import Path
@@ -14,6 +14,10 @@ _SWITCHES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DISABLE_SAFETENSORS_CONVERSION": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
 }
 
 

@@ -42,3 +42,11 @@ def file_digest(path: Path) -> str:
 def digest(*parts: object) -> str:
     """A stable key for plain values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Judged by the text, since SQLite, safetensors and Arrow each wrap the system's error in their own."""
+    if error is None:
+        return False
+    signs = "No space left on device", "database or disk is full", "Disk quota exceeded", "not enough space"
+    return any(sign in str(error) for sign in signs) or is_disk_full(error.__cause__ or error.__context__)

@@ -1,0 +1,102 @@
+"""What all networks share: a frozen part whose output can be cached, and a part that learns."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Answer(NamedTuple):
+    """Per task: logits [N, classes] and the features [N, D] that they were read from."""
+
+    logits: list[Tensor]
+    embeddings: list[Tensor]
+
+
+class Network(nn.Module):
+    # Names the frozen part, so that equal frozen parts share one cache. Empty when nothing is worth caching.
+    frozen_key: str = ""
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        """The frozen part. Pictures come as RGB [N, H, W, 3] in 0..255."""
+        return inputs.float()
+
+    def answer(self, encoded: Tensor) -> Answer:
+        raise NotImplementedError
+
+    def forward(self, inputs: Tensor) -> Answer:
+        return self.answer(self.encode(inputs))
+
+    def new_parameters(self) -> Iterator[nn.Parameter]:
+        """Those that start from random values, and so may learn faster than the pretrained ones."""
+        return self.parameters()
+
+    def explained_layers(self) -> dict[str, nn.Module]:
+        """The layers that Grad-CAM looks at."""
+        return {}
+
+    def settle(self) -> None:
+        """Training is over: compute once whatever no longer depends on the input."""
+
+
+class Branch(nn.Module):
+    """One task's own layers."""
+
+    def __init__(self, embed: nn.Module, width: int, classes: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.embed = embed
+        self.classify = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, classes))
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.classify(self.embed(features))
+        return logits
+
+
+class BranchedNetwork(Network):
+    """Shared features, then a branch per task."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList()
+
+    def features(self, encoded: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def answer(self, encoded: Tensor) -> Answer:
+        features = self.features(encoded)
+        branches = [branch for branch in self.branches if isinstance(branch, Branch)]
+        embeddings = [branch.embed(features) for branch in branches]
+        return Answer([branch.classify(row) for branch, row in zip(branches, embeddings, strict=True)], embeddings)
+
+
+class Normalise(nn.Module):
+    """RGB [N, H, W, 3] in 0..255 to standardised [N, 3, H, W]. The constants are saved with the weights."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean) * 255.0)
+        self.register_buffer("deviation", torch.tensor(deviation) * 255.0)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        # The permuted view is already in channels_last order, the fast layout for convolutions.
+        return ((pictures.float() - self.mean) / self.deviation).permute(0, 3, 1, 2)
+
+
+class KinematicsNetwork(BranchedNetwork):
+    """Logistic regression on standardised movement statistics."""
+
+    def __init__(self, statistics: int, classes: Sequence[int]) -> None:
+        super().__init__()
+        self.standardise = nn.BatchNorm1d(statistics, affine=False, momentum=None)
+        self.branches.extend(Branch(nn.Identity(), statistics, count) for count in classes)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def features(self, encoded: Tensor) -> Tensor:
+        # Bounded, so that one wild statistic cannot outvote the rest.
+        standard: Tensor = self.standardise(encoded)
+        return standard.clamp(-3, 3)

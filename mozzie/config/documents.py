@@ -1,0 +1,84 @@
+"""YAML as people write it, and validation errors as one readable message."""
+
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from mozzie.errors import InputError, did_you_mean
+
+Model = TypeVar("Model", bound=BaseModel)
+
+MAX_YAML_BYTES = 16_000_000
+MAX_YAML_VALUES = 1_000_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps scalars as text, for pydantic to convert: YAML alone reads `no` as false and `007` as 7."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+for _kind in ("bool", "int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", yaml.SafeLoader.construct_yaml_str)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        document = yaml.load(text, _Loader)
+        # Aliases let a few lines stand for billions of values.
+        if any(count > MAX_YAML_VALUES for count, _ in enumerate(_values(document))):
+            raise InputError(f"{source} expands to more than {MAX_YAML_VALUES:,} values.")
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{source} is nested too deeply, or contains itself.") from error
+    return document
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise InputError(f"{path} is larger than {MAX_YAML_BYTES // 10**6} MB, the limit for an experiment file.")
+    document = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(document, dict):
+        raise InputError(f"{path} must hold `key: value` lines, such as `extends: vectorbrain`.")
+    return document
+
+
+def validate(model: type[Model], values: object, source: str) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(str(part) for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            hint = did_you_mean(str(fault["loc"][-1]), _keys(model))
+            raise InputError(f"{source}: unknown key '{key}'.{hint}") from error
+        raise InputError(f"{source}: {key or 'the value'} cannot be {fault['input']!r:.80}: {fault['msg']}.") from error
+
+
+def _values(document: object) -> Iterator[object]:
+    yield document
+    if isinstance(document, dict | list):
+        for child in document.values() if isinstance(document, dict) else document:
+            yield from _values(child)
+
+
+def _keys(annotation: object) -> Iterator[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from _keys(field.annotation)
+    for argument in get_args(annotation):
+        yield from _keys(argument)

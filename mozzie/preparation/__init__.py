@@ -1,0 +1,1 @@
+"""Media to network inputs, decoded once into the cache."""

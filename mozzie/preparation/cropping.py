@@ -1,0 +1,64 @@
+"""From a photo to the classifier's input. Training and prediction both come through here."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mozzie.detection.detector import Detector
+from mozzie.media.photos import photo_size, read_photo
+
+Picture = NDArray[np.uint8]
+Box = tuple[float, float, float, float]  # cx, cy, w, h as fractions of the upright photo
+WHOLE: Box = (0.5, 0.5, 1.0, 1.0)
+
+# A first decode this many times the input's side serves the detector and, for most boxes, the crop too.
+_FIRST_DECODE = 3
+
+
+class Crop(NamedTuple):
+    status: str  # ok, no_mosquito or several
+    box: Box | None = None
+    picture: Picture | None = None
+
+
+def crop_photo(photo: Path | Picture, size: int, box: Box | None = None, detector: Detector | None = None) -> Crop:
+    """Crop to `box`; without one, to what the detector finds; without either, take the whole photo."""
+    first_side = max(_FIRST_DECODE * size, detector.image_size if detector else 0)
+    rgb = read_photo(photo, first_side) if isinstance(photo, Path) else photo
+    if box is None and detector:
+        found = detector.detect(rgb)
+        if len(found) != 1:
+            return Crop("several" if len(found) else "no_mosquito")
+        cx, cy, w, h = found[0, :4].tolist()
+        box = cx, cy, w, h
+    box = box or WHOLE
+    height, width = rgb.shape[:2]
+    longer = max(box[2] * width, box[3] * height, 1)
+    if longer < size and isinstance(photo, Path) and width < photo_size(photo)[0]:
+        rgb = read_photo(photo, math.ceil(min(width, height) * size / longer))
+    return Crop("ok", box, fit_square(cut(rgb, box), size))
+
+
+def cut(rgb: Picture, box: Box) -> Picture:
+    height, width = rgb.shape[:2]
+    return rgb[_span(box[1], box[3], height), _span(box[0], box[2], width)]
+
+
+def fit_square(rgb: Picture, size: int) -> Picture:
+    """Centred on black with its proportions kept, as the VectorCam app does."""
+    scale = size / max(rgb.shape[:2])
+    height, width = (max(1, round(side * scale)) for side in rgb.shape[:2])
+    top, left = (size - height) // 2, (size - width) // 2
+    square = np.zeros((size, size, 3), np.uint8)
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    square[top : top + height, left : left + width] = cv2.resize(rgb, (width, height), interpolation=method)
+    return square
+
+
+def _span(centre: float, extent: float, pixels: int) -> slice:
+    start = min(max(round((centre - extent / 2) * pixels), 0), pixels - 1)
+    return slice(start, max(round((centre + extent / 2) * pixels), start + 1))

@@ -1,0 +1,70 @@
+"""`model.json`, and the names of a model folder's files."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, ValidationError
+
+from mozzie.config.base import Frozen
+from mozzie.config.detection import ViewSettings
+from mozzie.errors import InputError
+
+FORMAT_VERSION = 1
+
+CARD = "model.json"
+GRAPH = "classifier.onnx"
+WEIGHTS = "classifier.safetensors"
+NOVELTY = "novelty.safetensors"
+SEEN = "seen.safetensors"
+DETECTOR = "detector"
+CLIP = "clip"
+
+
+class TaskCard(Frozen):
+    name: str
+    classes: tuple[str, ...]
+    temperature: float = Field(1.0, gt=0)
+    cutoff: float = 0.0
+    not_applicable: dict[str, tuple[str, ...]] = {}
+
+    def probabilities(self, logits: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+        scaled = logits.astype(np.float64) / self.temperature
+        odds = np.exp(scaled - scaled.max(axis=-1, keepdims=True))
+        chances: NDArray[np.float64] = odds / odds.sum(axis=-1, keepdims=True)
+        return chances
+
+
+class Card(Frozen):
+    format_version: int = FORMAT_VERSION
+    media: Literal["photos", "videos"]
+    tasks: tuple[TaskCard, ...]
+    image_size: int
+    has_detector: bool
+    view: ViewSettings | None = None
+    clip_frames: int = 1
+    vote: bool = False
+    marks: tuple[str, ...] = ()
+    provenance: dict[str, Any] = {}
+    # What rebuilding the torch network and reading a label table take.
+    settings: dict[str, Any] = {}
+
+
+def find_model(path: Path) -> Path:
+    """A model folder, given itself or the run folder that holds it."""
+    for folder in path, path / "model":
+        if (folder / CARD).is_file():
+            return folder
+    raise InputError(f"{path} is not a model folder: it has no {CARD}. `mozzie train` writes one to DIR/model.")
+
+
+def read_card(folder: Path) -> Card:
+    try:
+        document = json.loads((folder / CARD).read_bytes())
+        if document["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} was written by a newer mozzie (model format {document['format_version']}).")
+        return Card.model_validate(document)
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / CARD} is damaged: {str(error).splitlines()[0]}.") from error
