@@ -13,6 +13,7 @@ Classes = Mapping[str, Sequence[str]]
 
 BACKGROUND, MAJORITY = CONTROLS = "background_only", "majority"
 LEVELS = "image", "specimen", "pipeline", "frame", "video"
+HEADLINE_LEVELS = "image", "video"  # the levels that one quotes
 _UNIT_LEVEL = {"image": "specimen", "frame": "video"}
 _NO_ANSWER = -1
 
@@ -71,7 +72,7 @@ def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: bool = Fal
 
 def headline(outcomes: Sequence[Outcomes], variant: str) -> dict[str, Outcomes]:
     """A variant's outcomes by task, at the level that one quotes: images for photos, videos for videos."""
-    return {each.task: each for each in outcomes if each.variant == variant and each.level in ("image", "video")}
+    return {each.task: each for each in outcomes if each.variant == variant and each.level in HEADLINE_LEVELS}
 
 
 def _read(variant: str, task: str, level: str, rows: pd.DataFrame, known: Sequence[str]) -> Outcomes:

@@ -1,4 +1,4 @@
-"""Scores with 95 % intervals. A score that the rows do not define, such as a missing class's sensitivity, has no row."""
+"""Scores with 95 % intervals. An undefined score, such as the sensitivity of an absent class, has no row."""
 
 from collections.abc import Iterable, Iterator
 

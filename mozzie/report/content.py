@@ -1,0 +1,77 @@
+"""What a report is made from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mozzie.scoring.comparisons import compare_outcomes
+from mozzie.scoring.findings import Finding, findings_of, main_variant
+from mozzie.scoring.outcomes import Classes, Outcomes, outcomes_of
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    caption: str
+    pictures: Sequence[tuple[str, np.ndarray]]  # a caption and an RGB array of bytes
+    columns: int = 4
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    predictions: pd.DataFrame
+    classes: Classes
+    results: pd.DataFrame  # from `mozzie.scoring.results.score`
+    marks: Sequence[str] = ()  # such as "simulated"; shown on every table
+    notes: Sequence[str] = ()
+    # variant, description, origin, parameters, megabytes, seconds
+    variants: pd.DataFrame = field(default_factory=pd.DataFrame)
+    reference: str = "full"
+    # variant, fold, epoch, train_loss, val_loss, val_accuracy
+    history: pd.DataFrame = field(default_factory=pd.DataFrame)
+    slice_by: Sequence[str] = ()
+    vote: bool = False
+    embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)  # with labels, by task
+    galleries: Sequence[Gallery] = ()
+    picture_of: Callable[[str, int | None], np.ndarray] | None = None  # from a file and a frame
+    extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    kinematics: pd.DataFrame | None = None  # a row per video: file, group, label, then the statistics
+    occupancy: Mapping[str, np.ndarray] = field(default_factory=dict)  # by class
+
+    @cached_property
+    def outcomes(self) -> list[Outcomes]:
+        return outcomes_of(self.predictions, self.classes, vote=self.vote)
+
+    @cached_property
+    def main(self) -> str:
+        """The variant shown in detail: the reference if it was run, else the first that is no control."""
+        return main_variant(self.outcomes, self.reference)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        return compare_outcomes(self.outcomes, self.main)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.outcomes, self.comparisons, self.main)
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that have any labelled prediction."""
+        return [task for task in self.classes if any(each.task == task for each in self.outcomes)]
+
+    def scores(self, variant: str, task: str, level: str) -> Mapping[str, tuple[float, float, float]]:
+        """Value, low and high by metric; empty if the variant has no results there."""
+        return self._scores.get((variant, task, level), {})
+
+    @cached_property
+    def _scores(self) -> dict[tuple[str, str, str], dict[str, tuple[float, float, float]]]:
+        scores: dict[tuple[str, str, str], dict[str, tuple[float, float, float]]] = {}
+        table = self.results[["variant", "task", "level", "metric", "value", "low", "high"]]
+        for variant, task, level, metric, value, low, high in table.to_numpy():
+            scores.setdefault((variant, task, level), {})[metric] = value, low, high
+        return scores

@@ -1,0 +1,156 @@
+"""The figures, each computed from the saved predictions, the training history or the embeddings."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_curve
+
+from mozzie.report.charts import Chart, colours, lines, radar, scatter
+from mozzie.report.content import Gallery, Report
+from mozzie.scoring.calibration import cutoff_curve
+from mozzie.scoring.findings import SHUFFLED
+from mozzie.scoring.outcomes import CONTROLS, Outcomes
+from mozzie.terminal import progress
+
+_MISTAKES = 12
+_MAX_SPOKES = 12
+_UMAP_POINTS = range(8, 2001)  # fewer make no map; more would only make the page heavy
+
+
+@dataclass(frozen=True)
+class Confusion:
+    title: str
+    classes: Sequence[str]
+    answers: Sequence[str]  # the classes, then a column for rows without an answer if there are any
+    counts: list[list[int]]
+
+
+def confusions(outcomes: Outcomes) -> Iterator[Confusion]:
+    classes = outcomes.classes
+    views = [(f"All {outcomes.level}s", outcomes.predicted >= 0, "no answer")]
+    if (outcomes.cutoff > 0).any():
+        low, high = f"{outcomes.cutoff.min():.2f}", f"{outcomes.cutoff.max():.2f}"
+        views.append(
+            (f"With the confidence cut-off ({low if low == high else f'{low} to {high}'})", outcomes.kept, "omitted")
+        )
+    for title, answered, otherwise in views:
+        answers = list(classes) if answered.all() else [*classes, otherwise]
+        counts = np.zeros((len(classes), len(answers)), dtype=int)
+        np.add.at(counts, (outcomes.label, np.where(answered, outcomes.predicted, len(classes))), 1)
+        yield Confusion(title, classes, answers, counts.tolist())
+
+
+def roc(outcomes: Outcomes) -> Iterator[Chart]:
+    curves = {
+        name: roc_curve(actual, probabilities)[:2]
+        for name, actual, probabilities in zip(
+            outcomes.classes, outcomes.one_hot(outcomes.label).T, outcomes.probabilities.T, strict=True
+        )
+        if actual.any() and not actual.all()
+    }
+    if curves:
+        caption = "Each class against the rest. The top left corner is perfect, and the dotted line is chance."
+        labels = "false alarms (%)", "found (%)"
+        yield lines("ROC", caption, curves, labels, shares="xy", diagonal=True, legend=colours(outcomes.classes))
+
+
+def cutoff(outcomes: Outcomes) -> Chart:
+    doubts = {"least confident first": outcomes.confidence}
+    unfamiliar = outcomes.rows.reindex(columns=["unfamiliar"]).to_numpy(float, na_value=np.nan).ravel()
+    if np.isfinite(unfamiliar).all():
+        doubts["least like the training data first"] = -unfamiliar
+    curves = {}
+    for name, confidence in doubts.items():
+        _, omitted, accuracy = cutoff_curve(confidence, outcomes.correct)
+        curves[name] = omitted[omitted <= 0.9], accuracy[omitted <= 0.9]  # the last few rows are only noise
+    kept = outcomes.kept
+    dots = {next(iter(doubts)): ([1 - kept.mean()], [outcomes.correct[kept].mean()])} if kept.any() else {}
+    caption = f"What is gained by passing doubtful {outcomes.level}s to a person. The dot is the cut-off in use."
+    return lines("Cut-off", caption, curves, ("omitted (%)", "accuracy of the rest (%)"), shares="xy", dots=dots)
+
+
+def reliability(outcomes: Outcomes) -> Chart:
+    answered = np.flatnonzero(outcomes.predicted >= 0)
+    ranked = answered[outcomes.confidence[answered].argsort()]
+    bins = [rows for rows in np.array_split(ranked, min(10, len(ranked) // 20 + 1)) if len(rows)]
+    means = [outcomes.confidence[rows].mean() for rows in bins], [outcomes.correct[rows].mean() for rows in bins]
+    curves = {f"{outcomes.level}s, in bins of equal count": means}
+    caption = "Whether confidence can be taken at its word. Below the dotted line, the model is too sure."
+    labels = "confidence (%)", "accuracy (%)"
+    return lines("Calibration", caption, curves, labels, shares="xy", diagonal=True, dots=curves)
+
+
+def radars(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
+    """The variants' averaged scores, and with three classes or more, their F1 by class."""
+    task, level = outcomes.task, outcomes.level
+    scores = {
+        o.variant: {metric: value for metric, (value, _, _) in report.scores(o.variant, task, level).items()}
+        for o in report.outcomes
+        if (o.task, o.level) == (task, level) and (o is outcomes or o.variant not in (*CONTROLS, SHUFFLED))
+    }
+    present = [outcomes.classes[index] for index in np.unique(outcomes.label)]
+    averaged = "sensitivity", "specificity", "precision", "f1"
+    overall = {
+        variant: [own.get("accuracy", 0), *(np.mean([own.get(f"{m}:{name}", 0) for name in present]) for m in averaged)]
+        for variant, own in scores.items()
+    }
+    caption = f"Per {level}, in percent; all but accuracy are means over the classes. Further out is better."
+    yield radar("Variants at a glance", caption, ["accuracy", *averaged[:-1], "F1"], overall)
+    if 3 <= len(present) <= _MAX_SPOKES:
+        by_class = {variant: [own.get(f"f1:{name}", 0) for name in present] for variant, own in scores.items()}
+        yield radar("F1 by class", "A dent shows a class that a variant finds hard.", present, by_class)
+
+
+def umap(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
+    if outcomes.task not in report.embeddings:
+        return
+    embeddings, labels = map(np.asarray, report.embeddings[outcomes.task])
+    usable = np.flatnonzero(np.isin(labels, outcomes.classes) & np.isfinite(embeddings).all(axis=1))
+    chosen = np.random.default_rng(0).permutation(usable)[: _UMAP_POINTS[-1]]
+    if len(chosen) not in _UMAP_POINTS:
+        return
+    for _ in progress([None], "Drawing the UMAP (the first one after an install takes a minute)"):
+        xy = _project(embeddings[chosen])
+    caption = (
+        f"{len(chosen):,} inputs, placed so that those which look alike to the network lie together, and coloured by "
+        "their true class. The gaps between clusters mean little."
+    )
+    yield scatter("UMAP", caption, xy, labels[chosen], colours(outcomes.classes))
+
+
+def _project(embeddings: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # Imported late, as it compiles for a long time on first use. Exact distances spare it compiling a search.
+        from sklearn.metrics.pairwise import cosine_distances
+        from umap import UMAP
+
+        neighbours = min(15, len(embeddings) - 1)
+        mapper = UMAP(neighbours, metric="precomputed", n_epochs=200, init="random", random_state=0, n_jobs=1)
+        return np.asarray(mapper.fit_transform(cosine_distances(embeddings)))
+
+
+def training_curves(history: pd.DataFrame, column: str, title: str) -> Iterator[Chart]:
+    known = history.reindex(columns=["fold", "epoch", column]).dropna().sort_values("epoch")
+    curves = {f"fold {fold}": (rows["epoch"], rows[column]) for fold, rows in known.groupby("fold")}
+    if curves:
+        share = column == "val_accuracy"
+        yield lines(title, "", curves, ("epoch", "accuracy (%)" if share else "loss"), shares="y" * share)
+
+
+def mistakes(report: Report, outcomes: Outcomes) -> Iterator[Gallery]:
+    wrong = outcomes.rows[~outcomes.correct & (outcomes.predicted >= 0)]
+    worst = wrong.sort_values("confidence", ascending=False, kind="stable").drop_duplicates("unit").head(_MISTAKES)
+    if report.picture_of is None or worst.empty:
+        return
+    pictures = []
+    for row in worst.to_dict("records"):
+        frame = None if pd.isna(row["frame"]) else int(row["frame"])
+        where = row["file"] if frame is None else f"{row['file']}, frame {frame}"
+        caption = f"{row['label']}, taken for {row['predicted']} ({row['confidence']:.0%})\n{where}"
+        pictures.append((caption, report.picture_of(row["file"], frame)))
+    caption = "At most one per specimen or video. Check these labels first: the mistake may be in the table."
+    yield Gallery("The most confident mistakes", caption, pictures, columns=6)

@@ -1,0 +1,52 @@
+"""The results, as the terminal shows them."""
+
+import sys
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from mozzie.report.ablation import LEGEND, ablation_table, level_sets, variant_tables
+from mozzie.report.content import Report
+from mozzie.report.table import Table, printable
+
+_UNLIMITED = 10_000
+
+
+def print_summary(report: Report) -> None:
+    """Print the ablation tables and then the warnings, which would otherwise scroll away, on standard output."""
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _UNLIMITED)
+    tables = []
+    for task in report.tasks:
+        for levels in level_sets(report, task):
+            wide = ablation_table(report, task, levels)
+            fits = (
+                console.measure(_grid(wide), options=console.options.update_width(_UNLIMITED)).maximum <= console.width
+            )
+            tables += [wide] if fits else [ablation_table(report, task, [level]) for level in levels]
+    for table in (*tables, *variant_tables(report, described=False)):
+        _show(console, report.title, table, report.marks)
+    console.print()
+    for note in (LEGEND, *report.notes):
+        console.print(printable(note), style="dim")
+    for finding in report.findings:
+        if finding.warning:
+            console.print(printable(f"Warning: {finding.text}"), style="yellow")
+
+
+def _show(console: Console, title: str, table: Table, marks: Sequence[str]) -> None:
+    console.print()
+    console.print(printable(f"{title}: {table.heading(marks)}"), style="bold")
+    console.print(_grid(table))
+    if table.caption:
+        console.print(printable(table.caption), style="dim")
+
+
+def _grid(table: Table) -> RichTable:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column, numeric in zip(table.columns, table.numeric, strict=True):
+        grid.add_column(printable(column), justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(printable, row))
+    return grid
