@@ -95,7 +95,7 @@ def _videos(job: Job, rng: np.random.Generator) -> Course:
         change=round(max(8, 0.25 * paster.contrast, 5 * paster.noise), 1),
         trained_on="pasted animals",
     )
-    val = [paster.draw_frame(rng) for _ in range(max(1, min(12, job.settings.tiles // 16)))]
+    val = [paster.draw_frame(rng) for _ in range(max(1, min(40, job.settings.tiles // 8)))]
     return Course(info, job.settings.tiles, lambda _: paster.draw(rng), paster.length * paster.zoom, val)
 
 

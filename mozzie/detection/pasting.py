@@ -65,10 +65,18 @@ class Paster:
         self.stages = [stage._replace(picture=zoomed(stage.picture, self.zoom)) for stage in typical]
 
     def draw(self, rng: np.random.Generator) -> Example:
-        side, stage = self.side, self.stages[rng.integers(len(self.stages))]
-        tile = self._backdrop(stage, rng)
+        return self._compose(self.side, rng.choice([0, 1, 2, 3, 5, 7], p=[0.15, 0.2, 0.2, 0.2, 0.15, 0.1]), rng)
+
+    def draw_frame(self, rng: np.random.Generator) -> Example:
+        """A larger picture at the videos' own scale, to score a detector on."""
+        picture, boxes = self._compose(3 * self.side, 10, rng)
+        return Example(zoomed(picture, 1 / self.zoom), transformed(boxes, 1 / self.zoom))
+
+    def _compose(self, side: int, animals: int, rng: np.random.Generator) -> Example:
+        stage = self.stages[rng.integers(len(self.stages))]
+        tile = self._backdrop(stage, side, rng)
         boxes: list[list[float]] = []
-        for _ in range(rng.choice([0, 1, 2, 3, 5, 7], p=[0.15, 0.2, 0.2, 0.2, 0.15, 0.1])):
+        for _ in range(animals):
             place = rng.uniform(0, side, 2)
             if boxes and rng.random() < 0.3:  # Animals crowd.
                 place = boxes[-1][:2] + rng.normal(0, 0.7 * self.length * self.zoom, 2)
@@ -83,23 +91,15 @@ class Paster:
             tile = np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE))
         return Example(cv2.cvtColor(tile, cv2.COLOR_GRAY2RGB), clipped(np.reshape(boxes, (-1, 5)), side, side))
 
-    def draw_frame(self, rng: np.random.Generator) -> Example:
-        """Sixteen tiles as one picture at the videos' own scale, to score a detector on."""
-        tiles = [self.draw(rng) for _ in range(16)]
-        picture = np.vstack([np.hstack([tile.picture for tile in tiles[row : row + 4]]) for row in range(0, 16, 4)])
-        shifts = [(index % 4 * self.side, index // 4 * self.side) for index in range(16)]
-        boxes = np.vstack([transformed(tile.boxes, 1, shift) for tile, shift in zip(tiles, shifts, strict=True)])
-        return Example(zoomed(picture, 1 / self.zoom), transformed(boxes, 1 / self.zoom))
-
-    def _backdrop(self, stage: Stage, rng: np.random.Generator) -> Picture:
+    def _backdrop(self, stage: Stage, side: int, rng: np.random.Generator) -> Picture:
         size, kind = np.array(stage.picture.shape[::-1]), rng.random()
         points = stage.clutter if kind < 0.5 else stage.haunts if kind < 0.75 else ()
         centre = rng.uniform(0, size)
         if len(points):
-            centre = points[rng.integers(len(points))] * self.zoom + rng.uniform(-0.4, 0.4, 2) * self.side
+            centre = points[rng.integers(len(points))] * self.zoom + rng.uniform(-0.4, 0.4, 2) * side
         # Whole pixels keep the scene as sharp as a frame is.
         x, y = centre.clip(0, size - 1).round() + 0.5
-        tile = cv2.getRectSubPix(stage.picture, (self.side, self.side), (x, y), patchType=cv2.CV_32F)
+        tile = cv2.getRectSubPix(stage.picture, (side, side), (x, y), patchType=cv2.CV_32F)
         return np.ascontiguousarray(np.rot90(tile[:: rng.choice([-1, 1])], int(rng.integers(4))))
 
     def _paste(self, tile: Picture, stage: Stage, place: NDArray[Any], rng: np.random.Generator) -> list[list[float]]:

@@ -64,10 +64,10 @@ class Scene:
         if not self.contrast:
             return mask
         # The stricter cut parts an animal from a paler wall that it sits on.
-        for cut, least in ((self.threshold, 0.55), (0.7 * self.contrast, 0.4)):
+        for cut, least, darkest in ((self.threshold, 0.55, 0.6), (0.7 * self.contrast, 0.4, 0.85)):
             spots = find_blobs(self.details, cut)
             alike = (spots.areas >= least * self.area) & (spots.areas <= 3 * self.area)
-            alike &= (spots.peaks >= 0.6 * self.contrast) & (spots.lengths <= 2.5 * self.length)
+            alike &= (spots.peaks >= darkest * self.contrast) & (spots.lengths <= 2.5 * self.length)
             mask[np.append(False, alike)[spots.labels]] = 255
         return cv2.dilate(mask, np.ones((5, 5), np.uint8))
 

@@ -1,0 +1,172 @@
+"""`mozzie detector`, and the table that compares detectors."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mozzie.config.data import DataSettings
+from mozzie.config.detection import DetectorSettings
+from mozzie.datamodules.splits import make_folds
+from mozzie.detection.boxes import Boxes, Picture
+from mozzie.detection.detector import Detector
+from mozzie.detection.folder import GRAPH, INFO, WEIGHTS, read_info
+from mozzie.detection.pasting import Paster
+from mozzie.detection.scores import LOWEST_CONFIDENCE, constant_box, score_boxes
+from mozzie.detection.sheet import box_sheet
+from mozzie.detection.sources import read_annotations
+from mozzie.errors import InputError
+from mozzie.experiments.detectors.job import run_job
+from mozzie.experiments.detectors.training import annotated, bootstrap_detector, boxes_job, fit_detector, given_detector
+from mozzie.experiments.tracking import log_run
+from mozzie.files import atomic
+from mozzie.media.videos import sample_frames
+from mozzie.tables.samples import Samples
+from mozzie.tables.writing import write_table
+from mozzie.terminal import say
+from mozzie.tracking.drawing import save_picture
+
+PAPER_MODELS = ("yolov5n", "yolov5s", "yolov5m", "yolov5l", "faster_rcnn")
+_FOLDS, _VALIDATION_SHARE = 5, 0.125
+
+
+def detector(
+    data: Path,
+    out: Path,
+    settings: DetectorSettings | None = None,
+    *,
+    seed: int = 0,
+    data_settings: DataSettings | None = None,
+    compare: Sequence[str] = (),
+) -> dict[str, float]:
+    """Train a detector on `data`, leave it in `out`, and return its scores on the held-out groups.
+
+    `data` is a label table with boxes, a YOLO folder, or videos. With `settings.weights`, nothing is trained: that
+    detector is converted and scored. `compare` names models to train on the same split, for `comparison.csv`.
+    """
+    settings = settings or DetectorSettings()
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. The output must be a folder.")
+    samples = read_annotations(data, data_settings)
+    if compare and samples.media == "videos":
+        raise InputError("Detectors are compared on photos, and these are videos.")
+    for note in samples.notes:
+        say(note)
+    rows = samples.rows.assign(role=_roles(samples, settings, seed))
+    train, val, test = (rows[rows["role"] == role] for role in ("train", "val", "test"))
+    say(", ".join(f"{role}: {count}" for role, count in rows.groupby("role")["group"].nunique().items()) + " groups.")
+
+    if settings.weights:
+        folder = given_detector(settings, samples.media)
+    elif "cx" in rows:
+        folder = fit_detector(train, val, settings, seed)
+    else:
+        folder = bootstrap_detector([Path(path) for path in train["path"]], settings, seed)
+    finder = Detector(folder)
+    if "cx" in rows:
+        scores, sheet = _score_on_boxes(finder, test if settings.weights else train, test)
+    else:
+        scores, sheet = _score_on_pasted(finder, test if len(test) else train, settings, seed)
+    _print_scores(scores, samples, held_out=bool(len(test)))
+
+    for name in (GRAPH, WEIGHTS):
+        with atomic(out / name) as draft:
+            shutil.copyfile(folder / name, draft)
+    replace(finder.info, scores=finder.info.scores | scores).write(out)
+    save_picture(sheet, out / "samples.png")
+    write_table(rows[["file", "group", "role"]].drop_duplicates(), out / "splits.csv")
+    artifacts = [out / INFO, out / "samples.png"]
+    if compare:
+        table = compare_detectors(train, val, test, settings, compare, seed)
+        say(table.round(3).to_string(index=False))
+        write_table(table, out / "comparison.csv")
+        artifacts.append(out / "comparison.csv")
+    log_run("detector", finder.info.model, {**settings.model_dump(), "seed": seed}, scores, artifacts)
+    say(f"The detector is in {out}. samples.png shows its boxes in red.")
+    return scores
+
+
+def compare_detectors(
+    train: pd.DataFrame,
+    val: pd.DataFrame,
+    test: pd.DataFrame,
+    settings: DetectorSettings,
+    models: Sequence[str] = PAPER_MODELS,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A row per model, trained alike. Size is that of the float32 weights; time is torch's, a photo at a time."""
+    photos = annotated(test)
+    if not photos:
+        raise InputError("The test rows have no boxes, so detectors cannot be compared.")
+    table = []
+    for model in models:
+        job = boxes_job(train, val, settings.model_copy(update={"model": model}), seed)
+        info = read_info(run_job(job.model_copy(update={"compare_on": photos})))
+        table.append(
+            {
+                # ultralytics' YOLOv5 is the anchor-free YOLOv5u, not the paper's anchored model.
+                "model": f"{model}u" if model in {f"yolov5{size}" for size in "nsmlx"} else info.model,
+                "start": "given weights" if model.endswith(".pt") else "random",
+                "epochs": settings.epochs,
+                "image_size": settings.image_size,
+                "parameters": info.parameters,
+                **{name: info.scores[name] for name in ("megabytes", "mAP50", "mAP50-95", "seconds_per_100")},
+            }
+        )
+    return pd.DataFrame(table)
+
+
+def _roles(samples: Samples, settings: DetectorSettings, seed: int) -> Sequence[str]:
+    rows, groups = samples.rows, samples.rows["group"].nunique()
+    if settings.weights:
+        return ["test"] * len(rows)
+    if groups < 3:
+        if "cx" in rows:
+            raise InputError(f"There are boxes in {groups} of the 3 groups needed to train, validate and test.")
+        return ["train"] * len(rows)
+    strata = (
+        rows[next(iter(samples.classes))] if samples.media == "photos" and samples.classes else rows["group"].str[:0]
+    )
+    roles = make_folds(rows["group"], strata, min(_FOLDS, groups), _VALIDATION_SHARE, seed)[0]
+    # The bootstrap draws its own validation pictures.
+    return [role if "cx" in rows or role == "test" else "train" for role in roles.tolist()]
+
+
+def _score_on_boxes(finder: Detector, train: pd.DataFrame, test: pd.DataFrame) -> tuple[dict[str, float], Picture]:
+    items, side = annotated(test), 2 * finder.image_size
+    found = [finder.detect(item.read(side), LOWEST_CONFIDENCE) for item in items]
+    scores = _scores(finder, found, [item.truth for item in items], [item.truth for item in annotated(train)])
+    columns, count = (2, 6) if finder.info.tiled else (6, 24)
+    shown = np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)
+    entries = ((items[i].read(side), items[i].truth, found[i][found[i][:, 4] >= finder.info.threshold]) for i in shown)
+    return scores, box_sheet(entries, columns)
+
+
+def _score_on_pasted(
+    finder: Detector, rows: pd.DataFrame, settings: DetectorSettings, seed: int
+) -> tuple[dict[str, float], Picture]:
+    """Videos without boxes have no truth but pasted animals. The sheet shows real frames."""
+    paths, rng = [Path(path) for path in rows["path"]], np.random.default_rng([seed, 1])
+    paster = Paster(paths, settings.tile_size, rng)
+    pictures = [paster.draw_frame(rng) for _ in range(40)]
+    true = [picture.fractions for picture in pictures]
+    scores = _scores(finder, [finder.detect(picture, LOWEST_CONFIDENCE) for picture, _ in pictures], true, true)
+    frames = [frame.pixels for path in paths[:6] for frame in sample_frames(path, -(-6 // len(paths)))][:6]
+    return scores, box_sheet(((frame, np.zeros((0, 4)), finder.detect(frame)) for frame in frames), 2)
+
+
+def _scores(finder: Detector, found: Sequence[Boxes], true: list[Boxes], typical: list[Boxes]) -> dict[str, float]:
+    constant = score_boxes([constant_box(typical)] * len(true), true, 0)
+    return score_boxes(found, true, finder.info.threshold) | {f"constant_{name}": v for name, v in constant.items()}
+
+
+def _print_scores(scores: dict[str, float], samples: Samples, held_out: bool) -> None:
+    where = "held-out groups" if held_out else "the training videos"
+    marks = [*samples.marks, *["pasted animals, not true boxes"] * ("cx" not in samples.rows)]
+    names = [name for name in scores if not name.startswith("constant_")]
+    table = pd.DataFrame([[scores[prefix + name] for name in names] for prefix in ("", "constant_")], columns=names)
+    say(f"Scores on {where}{' (' + '; '.join(marks) + ')' if marks else ''}:")
+    say(table.set_axis(["detector", "constant box"]).to_string(float_format="{:.3f}".format))
