@@ -53,7 +53,7 @@ def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS)
 
     sets = pd.Series(fingerprints.copy_sets())
     groups = join_groups(rows["group"], sets)
-    for number, sentence in enumerate(describe_copies(samples, sets, limit=20)):
+    for number, sentence in enumerate(describe_copies(samples, sets, limit=10)):
         (notes.doubt if number else notes.say)(sentence)
     if lost := rows["group"].nunique() - groups.nunique():
         notes.doubt(f"Copies lie in different groups. A run merges these, and has {counted(lost, 'group')} fewer.")
@@ -80,7 +80,7 @@ def _has_specimens(samples: Samples) -> bool:
 
 def _count(samples: Samples, task: str, groups: "pd.Series[str]") -> pd.DataFrame:
     labels = samples.rows[task]
-    counts = {samples.media: labels.value_counts()}
+    counts: dict[str, pd.Series[int]] = {samples.media: labels.value_counts()}
     if _has_specimens(samples):
         counts["specimens"] = samples.rows["unit"].groupby(labels).nunique()
     counts["groups"] = groups.groupby(labels).nunique()

@@ -38,7 +38,7 @@ def photo_header(path: Path) -> tuple[tuple[int, int], int]:
     """The upright width and height, and the EXIF orientation (1 to 8) that makes the stored pixels upright."""
     with _opened(path) as image:
         width, height = image.size
-        tag = image.getexif().get(ExifTags.Base.Orientation)
+        tag = image.getexif().get(ExifTags.Base.Orientation, 1)
         orientation = int(tag) if tag in range(1, 9) else 1
         # Pillow's TIFF reader has swapped the sides already.
         turned = image.format != "TIFF" and orientation in _TURNED_ON_ITS_SIDE

@@ -1,14 +1,11 @@
-"""Decodes videos to upright frames with square pixels.
-
-Frame counts in headers are often wrong or absent, so frames are counted from the packets, which needs no decoding.
-"""
+"""Decodes videos to upright frames with square pixels."""
 
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +17,7 @@ from numpy.typing import NDArray
 
 from mozzie.errors import InputError
 from mozzie.media.finding import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from mozzie.media.frame_index import FrameIndex, index_from_packets, index_from_table
 
 MAX_FRAME_PIXELS = 100_000_000
 
@@ -88,12 +86,6 @@ def sample_clips(
                 held = [kept for kept in held if spans and kept.number >= spans[0][0]]
 
 
-class _Index(NamedTuple):
-    total: int
-    stamps: list[int]  # Each frame's timestamp, in order; empty where the file has none to trust.
-    keyframes: list[tuple[int, int]]  # Each keyframe's number, and the timestamp to seek it by.
-
-
 class _Video:
     """One open file, good for one pass."""
 
@@ -111,31 +103,29 @@ class _Video:
         self.tick = float(stream.time_base or 0)
         # FFmpeg makes up 25 fps for a bare stream. Only a rate written in the stream itself is true.
         motion_jpeg = container.format.name in ("mjpeg", "jpeg_pipe")
-        self.bare = motion_jpeg or bool(container.format.flags & av.format.Flags.no_timestamps.value)
-        rate = None if motion_jpeg else codec.framerate if self.bare else stream.average_rate or stream.guessed_rate
+        bare = motion_jpeg or bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        rate = None if motion_jpeg else codec.framerate if bare else stream.average_rate or stream.guessed_rate
         self.rate = float(rate) if rate else None
-        # AVI stamps frames in the order of decoding, which is not the order of showing.
-        self.stamped = not self.bare and not (container.format.name == "avi" and codec.has_b_frames)
-        self.origin: int | None = None
+        # AVI has only the order of decoding. FFmpeg works out the order of showing for MPEG-4, but not for H.264.
+        self.stamped = not bare and not (
+            container.format.name == "avi" and codec.has_b_frames and codec.name != "mpeg4"
+        )
+        self.origin: int | None = None  # The first frame's timestamp
+        self.last_time = -1.0
+        self.packets_read = 0
+        self.queue = self.packets()
         self.reformatter = VideoReformatter()
 
     @cached_property
-    def index(self) -> _Index:
-        stamps, keyframes = [], []
-        with _opened(self.path) as twin:
-            for packet in twin.packets():
-                if packet.is_keyframe:
-                    keyframes.append((packet.pts, packet.pts if packet.dts is None else packet.dts))
-                if keyframes and not packet.is_discard and not packet.is_corrupt:
-                    stamps.append(packet.pts)
-        if not stamps:
+    def index(self) -> FrameIndex:
+        index = index_from_table(self.stream, self.path.stat().st_size)
+        if index is None:
+            with _opened(self.path) as twin:
+                index = index_from_packets(twin.queue, stamped=self.stamped)
+        if not index.total:
             raise self._empty()
-        known = {stamp for stamp in stamps if stamp is not None}
-        if not self.stamped or len(known) < len(stamps) or _restarts(keyframes):
-            return _Index(len(stamps), [], [])
-        ordered = sorted(stamp for stamp in known if stamp >= _ticks(keyframes[0][0]))
-        self.origin = ordered[0]
-        return _Index(len(ordered), ordered, [(bisect_left(ordered, _ticks(pts)), _ticks(at)) for pts, at in keyframes])
+        self.stamped, self.origin = bool(index.stamps), index.stamps[0] if index.stamps else None
+        return index
 
     def number_before(self, number: int, seconds: float) -> int:
         """The earliest frame at most `seconds` before frame `number`."""
@@ -151,13 +141,13 @@ class _Video:
     def pick(self, numbers: Iterable[int], grey: bool) -> Iterator[Frame]:
         """The frames with these rising numbers. The next frame stands in for one that does not decode."""
         keyframes = self.index.keyframes
-        frames, position = self._numbered(), -1
+        frames, position = self._numbered(0), -1
         for wanted in numbers:
             if wanted <= position:
                 continue
-            key = bisect_right(keyframes, wanted, key=lambda keyframe: keyframe[0]) - 1
-            if key > 0 and keyframes[key][0] > position + 1:
-                frames = self._seek(key)
+            key = bisect_right(keyframes, wanted, key=lambda keyframe: keyframe.number) - 1
+            if key > 0 and keyframes[key].number > max(position + 1, self.packets_read):
+                frames = self._seek(key) if self.index.stamps else self._skip_to(keyframes[key].number)
             found = next((pair for pair in frames if pair[0] >= wanted), None)
             if found is None:
                 return
@@ -165,31 +155,49 @@ class _Video:
             yield self._convert(*found, grey)
 
     def packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
-        """The packets that hold data, up to the end of the file or the point where it was cut off."""
+        """The packets from the next keyframe on, to the end of the file or to where it was cut off."""
+        damaged = None  # Held back, since half a last packet costs the frames that the decoder is working on.
         try:
-            yield from (packet for packet in self.container.demux(self.stream) if packet.size)
+            for packet in dropwhile(lambda packet: not packet.is_keyframe, self.container.demux(self.stream)):
+                if packet.size and damaged is not None:
+                    yield damaged
+                if packet.is_corrupt:
+                    _warn_of_damage(self.path)
+                    damaged = packet
+                elif packet.size:
+                    damaged = None
+                    yield packet
         except (av.InvalidDataError, av.EOFError):
-            return
+            _warn_of_damage(self.path)
 
     def _seek(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
-        keyframes = self.index.keyframes
-        # Containers differ in which timestamp they seek by, and some land late: then try the keyframe before.
-        for target in (self.index.stamps[keyframes[key][0]], *(at for _, at in keyframes[key::-1])):
+        keyframes, number = self.index.keyframes, self.index.keyframes[key].number
+        # Containers differ in which timestamp they seek by, and some land late: then try the keyframes before.
+        for target in (self.index.stamps[number], *(keyframe.decode_stamp for keyframe in keyframes[key::-1])):
             self.container.seek(target, stream=self.stream)
-            frames = self._numbered()
+            self.queue, self.packets_read = self.packets(), number
+            frames = self._numbered(number)
             first = list(islice(frames, 1))
-            if first and first[0][0] <= keyframes[key][0]:
+            if first and first[0][0] <= number:
                 break
         yield from first
         yield from frames
 
-    def _numbered(self) -> Iterator[tuple[int, av.VideoFrame]]:
+    def _skip_to(self, number: int) -> Iterator[tuple[int, av.VideoFrame]]:
+        """With no timestamps to seek by, pass over the packets before a keyframe without decoding them."""
+        deque(islice(self.queue, number - self.packets_read), maxlen=0)
+        self.packets_read = number
+        self.stream.codec_context.flush_buffers()
+        return self._numbered(number)
+
+    def _numbered(self, first: int) -> Iterator[tuple[int, av.VideoFrame]]:
         stamps = self.index.stamps
-        for count, frame in enumerate(self._decode()):
-            yield bisect_left(stamps, _ticks(frame.pts)) if stamps else count, frame
+        for count, frame in enumerate(self._decode(), first):
+            yield bisect_left(stamps, frame.pts or 0) if stamps else count, frame
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        for packet in self.packets():
+        for packet in self.queue:
+            self.packets_read += 1
             yield from self._decode_packet(packet)
         yield from self._decode_packet(None)
         if self.origin is None:
@@ -199,34 +207,31 @@ class _Video:
         try:
             frames = self.stream.decode(packet)
         except av.InvalidDataError:
-            _warn_once(f"{self.path} is damaged or cut off. The frames that do not decode are left out.")
+            _warn_of_damage(self.path)
             return []
         if frames and self.origin is None:
-            self.origin = _ticks(frames[0].pts)
+            self.origin = frames[0].pts or 0
         return frames
 
-    def _convert(self, number: int, frame: av.VideoFrame, grey: bool) -> Frame:
+    def _time(self, number: int, frame: av.VideoFrame) -> float | None:
+        """By the frame's timestamp for as long as those rise, and else by the rate."""
         if self.stamped and frame.pts is not None:
-            time: float | None = (frame.pts - _ticks(self.origin)) * self.tick
-        else:
-            time = number / self.rate if self.rate else None
-        pixels = self.reformatter.reformat(frame, *self.size, "gray" if grey else "rgb24", threads=1).to_ndarray()
+            time = (frame.pts - (self.origin or 0)) * self.tick
+            self.stamped, self.last_time = time >= self.last_time, time
+            if self.stamped:
+                return time
+        return number / self.rate if self.rate else None
+
+    def _convert(self, number: int, frame: av.VideoFrame, grey: bool) -> Frame:
+        converted = self.reformatter.reformat(frame, *self.size, "gray" if grey else "rgb24", threads=1)
+        # The decoder may still need a frame that took no conversion.
+        pixels = converted.to_ndarray().copy() if converted is frame else converted.to_ndarray()
         if frame.interlaced_frame:  # Two moments in one frame would show each animal twice.
             pixels = pixels[::2].repeat(2, axis=0)[: len(pixels)]
-        return Frame(number, time, np.ascontiguousarray(_upright(pixels, frame), dtype=np.uint8))
+        return Frame(number, self._time(number, frame), np.ascontiguousarray(_upright(pixels, frame), dtype=np.uint8))
 
     def _empty(self) -> InputError:
         return InputError(f"Cannot read the video {self.path}: none of its frames decodes.")
-
-
-def _ticks(stamp: int | None) -> int:
-    return stamp or 0
-
-
-def _restarts(keyframes: list[tuple[int | None, int | None]]) -> bool:
-    """Whether the clock goes back, as in recordings that were joined end to end."""
-    stamps = [_ticks(stamp) for stamp, _ in keyframes]
-    return stamps != sorted(stamps)
 
 
 def _upright(pixels: NDArray[np.generic], frame: av.VideoFrame) -> NDArray[np.generic]:
@@ -241,10 +246,10 @@ def _upright(pixels: NDArray[np.generic], frame: av.VideoFrame) -> NDArray[np.ge
 
 
 @cache
-def _warn_once(message: str) -> None:
+def _warn_of_damage(path: Path) -> None:
     from mozzie.terminal import warn
 
-    warn(message)
+    warn(f"{path} is damaged or cut off. The frames that do not decode are left out.")
 
 
 @contextmanager

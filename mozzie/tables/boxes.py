@@ -27,12 +27,12 @@ def read_boxes(columns: Columns, paths: "pd.Series[str]", *, stored: bool, stric
     given = np.column_stack([_numbers(columns, name) for name in form])
     given[(given == 0).all(axis=1)] = np.nan  # How some programs write "no box".
     absent = np.isnan(given)
-    _refuse(columns, absent.any(axis=1) & ~absent.all(axis=1), "the box lacks some of its four numbers.")
+    _refuse(columns, absent != absent[:, :1], "the box lacks some of its four numbers.")
     size = given[:, 2:] - given[:, :2] if "right" in form else given[:, 2:]
     centre = given[:, :2] if "cx" in form else given[:, :2] + size / 2
-    _refuse(columns, (size <= 0).any(axis=1), "the box has no width or no height.")
+    _refuse(columns, size <= 0, "the box has no width or no height.")
 
-    in_pixels = (size > 1 + 2 * _OVERHANG).any(axis=1)
+    in_pixels = size.max(axis=1) > 1 + 2 * _OVERHANG
     sides, orientations = _headers(columns, paths, in_pixels | (stored & ~absent[:, 0]), strict)
     if in_pixels.any():
         _refuse_other_units(columns, form, given, in_pixels, sides)
@@ -45,7 +45,7 @@ def read_boxes(columns: Columns, paths: "pd.Series[str]", *, stored: bool, stric
     low, high = centre - size / 2, centre + size / 2
     outside = (low < -_OVERHANG) | (high > 1 + _OVERHANG) | (centre <= 0) | (centre >= 1)
     hint = "" if stored else " If it was drawn without the photo's EXIF rotation, set boxes_on=stored."
-    _refuse(columns, outside.any(axis=1), f"the box ({', '.join(form)}) lies outside the photo.{hint}")
+    _refuse(columns, outside, f"the box ({', '.join(form)}) lies outside the photo.{hint}")
     over = (low < -1e-4) | (high > 1 + 1e-4)
     low, high = low.clip(0, 1), high.clip(0, 1)
     return np.hstack([np.where(over, (low + high) / 2, centre), np.where(over, high - low, size)])
@@ -82,7 +82,7 @@ def _headers(
 ) -> tuple[Numbers, NDArray[np.int64]]:
     """Each needed photo's upright sides and EXIF orientation."""
     sides, orientations = np.full((len(paths), 2), np.nan), np.ones(len(paths), dtype=np.int64)
-    for position, path in zip(np.flatnonzero(needed), paths[needed].tolist(), strict=True):
+    for position, path in zip(np.flatnonzero(needed).tolist(), paths[needed].tolist(), strict=True):
         try:
             sides[position], orientations[position] = photo_header(Path(path))
         except InputError as error:
@@ -113,7 +113,7 @@ def _refuse_other_units(
     cells = [columns.text(name) for name in form]
     grouped = np.column_stack([column.str.fullmatch("[1-9][0-9]?[.,][0-9]{3}") for column in cells])
     if (pixels[~grouped[in_pixels]] % 1 == 0).all():
-        _refuse(columns, grouped.any(axis=1), "the box seems to have a thousands separator. Write 1301, not 1,301.")
+        _refuse(columns, grouped, "the box seems to have a thousands separator. Write 1301, not 1,301.")
 
 
 def _turned_upright(centre: Numbers, size: Numbers, orientations: NDArray[np.int64]) -> tuple[Numbers, Numbers]:
@@ -124,5 +124,6 @@ def _turned_upright(centre: Numbers, size: Numbers, orientations: NDArray[np.int
 
 
 def _refuse(columns: Columns, faulty: NDArray[np.bool_], cause: str) -> None:
+    """Stop at the first row with a fault. `faulty` has one value a row, or several."""
     if faulty.any():
-        raise columns.fault(columns.table.index[faulty], cause)
+        raise columns.fault(columns.table.index[np.unique(np.nonzero(faulty)[0])], cause)

@@ -1,6 +1,7 @@
 """Finds our columns among a table's headers."""
 
 from collections.abc import Collection, Iterable
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +23,7 @@ SYNONYMS = {
         "sex": "gender",
         "abdomen": "abdomen status, abdominal status, feeding status, blood fed status, blood meal status",
         "label": "labels, class, class label, class name, category, infection, infection status, status, treatment",
+        "class": "label, labels, class label, class name, category",
         "cohort": "cohort id, cage, cage id, batch, batch id, recording day",
         "cx": "x center, x centre, center x, centre x, xc",
         "cy": "y center, y centre, center y, centre y, yc",
@@ -51,6 +53,10 @@ def expected_headers(settings: DataSettings) -> set[str]:
     return {*SYNONYMS, *settings.task_names, *(header for headers in lists for header in headers)}
 
 
+def joined(parts: list["pd.Series[str]"], separator: str = "/") -> "pd.Series[str]":
+    return reduce(lambda left, right: left + separator + right, parts)
+
+
 class Columns:
     """A table's cells, by our names or by its own."""
 
@@ -76,11 +82,10 @@ class Columns:
 
     def text(self, name: str) -> "pd.Series[str]":
         """The cells of the column, or of several joined by a space."""
-        first, *others = (self.table.iloc[:, position] for position in self._positions(name))
-        if not others:
-            return first
-        parts = [part.mask(self.is_blank(part), "") for part in (first, *others)]
-        return parts[0].str.cat(parts[1:], sep=" ").str.strip()
+        parts = self.parts(name)
+        if len(parts) == 1:
+            return parts[0]
+        return joined([part.mask(self.is_blank(part), "") for part in parts], " ").str.strip()
 
     def parts(self, name: str) -> list["pd.Series[str]"]:
         """The one or more columns behind a name that the user gave, which must exist."""
@@ -88,9 +93,8 @@ class Columns:
 
     def is_blank(self, cells: "pd.Series[str]") -> "pd.Series[bool]":
         """Empty cells, a lone dash or question mark, and words such as N/A."""
-        longest = 2 * max(map(len, self.missing), default=2)
-        words = cells[(cells.str.len() <= longest) & ~cells.str.contains("[1-8]")].unique().tolist()
-        return cells.isin([word for word in words if plain(word) in self.missing or not plain(word).strip("-?./")])
+        keys = {word: plain(word) for word in cells.unique().tolist()}
+        return cells.isin([word for word, key in keys.items() if key in self.missing or not key.strip("-?./")])
 
     def adopt(self, name: str, like: str) -> None:
         """Let `name` use the column that `like` would."""

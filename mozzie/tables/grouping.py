@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mozzie.config.data import DataSettings
-from mozzie.tables.columns import Columns
+from mozzie.tables.columns import Columns, joined
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.spelling import header_key, tidy
+
+Labels = dict[str, "pd.Series[str]"]
 
 
 class Grouping(NamedTuple):
@@ -18,66 +20,78 @@ class Grouping(NamedTuple):
 
 
 def group_rows(
-    columns: Columns, files: "pd.Series[str]", labels: "pd.Series[str] | None", settings: DataSettings, notes: Notes
+    columns: Columns, files: "pd.Series[str]", labels: Labels, settings: DataSettings, notes: Notes
 ) -> Grouping:
-    """Each row's unit and group. `files` names each file in one way; `labels` are the first task's."""
-    by_file = {"file", settings.file_column, *map(header_key, columns.headers(settings.file_column))}
-    names = list(settings.group_by)
-    per_file = any(header_key(name) in by_file for name in names)
-    unit, marks = files, []
+    """Each row's unit and group. `files` names each file in one way."""
+    file_names = {"file", settings.file_column, *map(header_key, columns.headers(settings.file_column))}
+    per_file = any(header_key(name) in file_names for name in settings.group_by)
+    names, unit = [] if per_file else list(settings.group_by), files
+    marks: list[str] = []
     if settings.media == "photos":
-        ids = identifiers(columns, ["specimen"]) if columns.has("specimen") else files.str.slice(0, 0)
-        unit = ids.where(ids != "", files)
-        if (ids == "").all():
-            marks.append("no specimen ids")
-        elif per_file:
-            marks.append("split by image")
-        elif blanks := int((ids == "").sum()):
-            notes.say(f"No specimen id in {counted(blanks, 'row')}: each such photo counts as a specimen of its own.")
+        unit, marks = _specimens(columns, files, per_file, notes)
     elif columns.has("cohort"):
-        cohorts = identifiers(columns, ["cohort"])
-        by_cohort = not names or [columns.headers(name) for name in names] == [columns.headers("cohort")]
-        if not names and (cohorts != "").any():
-            names = ["cohort"]
-            if columns.headers("cohort")[0].lower() != "cohort":
-                notes.say(f"The cohort is taken from {some(columns.headers('cohort'))}.")
-        if cohorts[cohorts != ""].nunique() == 1 and by_cohort and (cohorts != "").all():
-            notes.say("All videos are of one cohort, so the split is by video and says nothing about other cohorts.")
-            per_file = True
-        elif labels is not None and _confounded(cohorts, labels):
-            marks.append("confounded with cohort")
-            per_file = per_file or by_cohort
-            notes.doubt(
-                "A split by cohort needs two classes with two cohorts each, and there are none. The split is by "
-                f"{'video' if per_file else some(names)}, and cannot tell the class from the cage, the day or the light."
-            )
-        elif per_file and (cohorts != "").any():
-            marks.append("split by video")
-    if per_file or not names:
+        names, marks = _by_cohort(columns, labels, names, per_file, notes)
+    if not names:
         return Grouping(unit, files if per_file else unit, marks)
 
-    group = identifiers(columns, names)
-    if blanks := int((group == "").sum()):
+    given = _identifiers(columns, names, labels)
+    stated = given.where(given != "")
+    group = stated.fillna(stated.groupby(unit, sort=False).transform("first"))
+    if blanks := int(group.isna().sum()):
         notes.say(f"No {some(names)} in {counted(blanks, 'row')}: a blank joins no rows into a group.")
-    filled = group.where(group != "", unit)
-    joined = join_groups(filled, unit)
-    if merged := sorted(set(group[(joined != filled) & (group != "")].tolist())):
+    group = group.fillna(unit)
+    whole = join_groups(group, unit)
+    if merged := sorted(set(group[whole != group].tolist())):
         notes.doubt(f"Some specimens lie in more than one {some(names)}, so {some(merged)} joined another group.")
-    return Grouping(unit, joined, marks)
+    return Grouping(unit, whole, marks)
 
 
-def identifiers(columns: Columns, names: list[str]) -> "pd.Series[str]":
+def _specimens(
+    columns: Columns, files: "pd.Series[str]", per_file: bool, notes: Notes
+) -> tuple["pd.Series[str]", list[str]]:
+    """Each photo's specimen, and the marks that follow."""
+    if not columns.has("specimen") or ((ids := _identifiers(columns, ["specimen"], {})) == "").all():
+        return files, ["no specimen ids"]
+    if blanks := int((ids == "").sum()):
+        notes.say(f"No specimen id in {counted(blanks, 'row')}: each such photo counts as a specimen of its own.")
+    return ids.where(ids != "", files), ["split by image"] if per_file else []
+
+
+def _by_cohort(
+    columns: Columns, labels: Labels, names: list[str], per_file: bool, notes: Notes
+) -> tuple[list[str], list[str]]:
+    """The columns that group videos (none: each on its own), and the marks that follow."""
+    cohorts, headers = _identifiers(columns, ["cohort"], {}), columns.headers("cohort")
+    known = cohorts != ""
+    if not known.any():
+        return names, []
+    if list(map(header_key, headers)) != ["cohort"]:
+        notes.say(f"The cohort is taken from {some(headers)}.")
+    by_cohort = not per_file and list(map(header_key, names)) in ([], ["cohort"], list(map(header_key, headers)))
+    if by_cohort and known.all() and cohorts.nunique() == 1:
+        notes.say("All videos are of one cohort, so the split is by video and says nothing about other cohorts.")
+        return [], ["split by video"]
+    if labels and _confounded(cohorts, next(iter(labels.values()))):
+        names = [] if by_cohort else names
+        notes.doubt(
+            f"A split by cohort needs two classes with two cohorts each. The split is by {some(names) or 'video'}, "
+            "and cannot tell the class from the cage, the day or the light."
+        )
+        return names, ["confounded with cohort"]
+    return ["cohort"] if by_cohort else names, ["split by video"] if per_file else []
+
+
+def _identifiers(columns: Columns, names: list[str], labels: Labels) -> "pd.Series[str]":
     """The cells of the columns, joined; "" where any is blank. Case and stray spaces make no new id."""
-    first, *others = parts = [part for name in names for part in columns.parts(name)]
-    blank = np.any([columns.is_blank(part) for part in parts], axis=0)
-    return unified((first.str.cat(others, sep="/") if others else first).mask(blank, ""))
+    parts = [part for name in names for part in ([labels[name]] if name in labels else columns.parts(name))]
+    return unified(joined(parts).mask(np.any([columns.is_blank(part) for part in parts], axis=0), ""))
 
 
 def unified(cells: "pd.Series[str]") -> "pd.Series[str]":
     """The cells, with those that differ only in case or spaces spelled like the first of them."""
     codes, values = cells.factorize()
     first: dict[str, str] = {}
-    spellings = [first.setdefault(text.casefold(), text) for text in map(tidy, values.tolist())]
+    spellings = [first.setdefault(text.casefold(), text) for text in map(tidy, map(str, values.tolist()))]
     return pd.Series(pd.array(spellings, dtype="str").take(codes), index=cells.index)
 
 

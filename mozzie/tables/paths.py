@@ -17,7 +17,7 @@ Parts = tuple[str, ...]
 class FileFinder:
     def __init__(self, folder: Path, suffixes: Collection[str]) -> None:
         self.folder, self.suffixes = folder, suffixes
-        self._listings: dict[str, tuple[str, frozenset[str]]] = {}
+        self._listings: dict[str, tuple[str, dict[str, str]]] = {}
 
     def literal(self, written: str) -> tuple[str, bool]:
         """The absolute path that the cell spells, and whether a file is there. Each folder is listed once."""
@@ -25,7 +25,8 @@ class FileFinder:
         if (parent := parent + slash) not in self._listings:
             self._listings[parent] = self._list(parent)
         folder, names = self._listings[parent]
-        return folder + name, name in names
+        found = names.get(name) or names.get(_composed(name))
+        return folder + (found or name), found is not None
 
     def search(self, written: str) -> list[str]:
         """The files under the folder that the cell could mean, whatever its case, suffix or leading folders.
@@ -41,13 +42,17 @@ class FileFinder:
                 matches[shared + (own == wanted)].append(path)
         return matches[max(matches)] if matches else []
 
-    def _list(self, parent: str) -> tuple[str, frozenset[str]]:
-        folder = os.path.normpath(self.folder / parent)
+    def _list(self, parent: str) -> tuple[str, dict[str, str]]:
+        # macOS stores an accent apart from its letter, and other systems together with it.
+        spellings = [self.folder / form for form in (parent, _composed(parent), unicodedata.normalize("NFD", parent))]
+        folder = os.path.normpath(next(filter(os.path.isdir, spellings), spellings[0]))
         try:
-            names = frozenset(entry.name for entry in os.scandir(folder) if not entry.is_dir())
+            names = [entry.name for entry in os.scandir(folder) if not entry.is_dir()]
         except OSError:
-            names = frozenset()
-        return folder.rstrip(os.sep) + os.sep, names
+            names = []
+        return folder.rstrip(os.sep) + os.sep, {_composed(name): name for name in names} | {
+            name: name for name in names
+        }
 
     @cached_property
     def _by_name(self) -> dict[str, list[tuple[Parts, str]]]:
@@ -59,5 +64,9 @@ class FileFinder:
         return files
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
 def _parts(path: str) -> Parts:
-    return tuple(part for part in unicodedata.normalize("NFC", path).casefold().split("/") if part not in ("", "."))
+    return tuple(part for part in _composed(path).casefold().split("/") if part not in ("", "."))

@@ -13,6 +13,7 @@ from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from mozzie.errors import InputError, did_you_mean
+from mozzie.tables.notes import Notes, some
 from mozzie.tables.spelling import header_key
 
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
@@ -30,34 +31,40 @@ def read_table(
     """Every cell as stripped text, indexed by the row number that a spreadsheet shows. Blank rows are left out.
 
     The header is the row that holds most of the `expected` names, or failing that the first full row.
-    For a text file, `attrs["encoding"]` says how it was decoded.
+    `attrs["notes"]` has a sentence for each choice that the user should know of.
     """
     if not path.is_file():
         raise InputError(f"Cannot read the table {path}: no such file.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"The table {path} is over the limit of {MAX_BYTES // 10**6:,} MB.")
+    if path.stat().st_size <= len(codecs.BOM_UTF8):
+        raise InputError(f"The table {path} is empty.")
     keys = {header_key(name) for name in expected}
+    workbook, notes = path.suffix.lower() in WORKBOOK_SUFFIXES, Notes()
     try:
-        if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            return _framed(path, _workbook_rows(path, keys, sheet), keys, ragged=True)
-        text, encoding = _decoded(path, encoding)
+        if workbook:
+            rows = _workbook_rows(path, keys, sheet, notes)
+        else:
+            rows = _text_rows(path, _decoded(path, encoding, notes), keys)
     except (OSError, CalamineError) as error:
         raise InputError(f"Cannot read the table {path}: {error}.") from error
-    table = _framed(path, _text_rows(path, text, keys), keys, ragged=False)
-    table.attrs["encoding"] = encoding
+    table = _framed(path, rows, keys, ragged=workbook)
+    table.attrs["notes"] = notes.sentences
     return table
 
 
-def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
+def _decoded(path: Path, encoding: str | None, notes: Notes) -> str:
     try:
         named = [codecs.lookup(encoding).name] if encoding else []
     except LookupError as error:
         raise InputError(f"'{encoding}' is not a known encoding. Examples: utf-8, cp1251, mac-roman.") from error
     decoded = UnicodeDammit(path.read_bytes(), named, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    text = decoded.unicode_markup or ""
+    text, used = decoded.unicode_markup or "", str(decoded.original_encoding)
     if "\0" in text:
-        raise InputError(f"{path} is not a text table. Save it as CSV UTF-8 or as .xlsx, or set `encoding`.")
-    return text, decoded.original_encoding or "utf-8"
+        raise InputError(f"{path} holds NUL bytes, so it is no text table. Save it as CSV UTF-8, or set `encoding`.")
+    if used not in named and (named or not used.startswith("utf")):
+        notes.say(f"{path.name} is not {encoding or 'Unicode'}, and is read as {used}. If wrong, set `encoding`.")
+    return text
 
 
 def _text_rows(path: Path, text: str, keys: set[str]) -> Rows:
@@ -75,7 +82,7 @@ def _text_rows(path: Path, text: str, keys: set[str]) -> Rows:
     return rows
 
 
-def _workbook_rows(path: Path, keys: set[str], name: str | None) -> Rows:
+def _workbook_rows(path: Path, keys: set[str], name: str | None, notes: Notes) -> Rows:
     with CalamineWorkbook.from_path(path) as book:
         if name is not None and name not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{name}'.{did_you_mean(name, book.sheet_names)}")
@@ -83,9 +90,10 @@ def _workbook_rows(path: Path, keys: set[str], name: str | None) -> Rows:
         sheets = {title: _sheet_rows(book.get_sheet_by_name(title)) for title in ([name] if name else shown)}
     fits = {title: _find_header(rows, keys)[0][0] for title, rows in sheets.items() if rows}
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
-    rivals = [title for title, fit in fits.items() if title in best or fit >= max(2, max(fits.values()) - 1)]
-    if len(rivals) > 1:
-        raise InputError(f"{path} has several sheets that could be the table: {', '.join(rivals)}. Set `sheet`.")
+    if len(best) > 1:
+        raise InputError(f"{path} has several sheets that could be the table: {some(best)}. Set `sheet`.")
+    if others := [title for title in fits if title not in best]:
+        notes.say(f"{path.name}: reading the sheet {best[0]}, and not {some(others)}. To choose, set `sheet`.")
     return sheets[best[0]] if best else []
 
 

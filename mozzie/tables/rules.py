@@ -20,7 +20,7 @@ def rules_of(tasks: Mapping[str, "Task"]) -> Rules:
 
 
 def not_applicable(labels: Mapping[str, ArrayLike], rules: Rules) -> dict[str, NDArray[np.bool_]]:
-    """For each task in `labels` (one class name each, or arrays of them), where the rules leave it without an answer."""
+    """For each task in `labels` (one class name each, or arrays of them), where the rules leave it no answer."""
     names = {task: np.asarray(values, dtype=str) for task, values in labels.items()}
     ruled_out = {task: np.zeros(values.shape, dtype=bool) for task, values in names.items()}
     for task in names.keys() & rules.keys():

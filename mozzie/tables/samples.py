@@ -9,7 +9,7 @@ import pandas as pd
 from mozzie.config.data import DataSettings, Task
 from mozzie.errors import InputError
 from mozzie.tables.boxes import BOX_COLUMNS, read_boxes
-from mozzie.tables.columns import Columns
+from mozzie.tables.columns import Columns, joined
 from mozzie.tables.grouping import group_rows, unified
 from mozzie.tables.labels import classes_in, read_labels
 from mozzie.tables.notes import Notes, counted, some
@@ -63,22 +63,17 @@ def samples_from(
     files = columns.text(settings.file_column)
     labels = _read_tasks(columns, settings, notes, labelled)
     one_spelling = files.groupby(paths, sort=False).transform("first")
-    unit, group, marks = group_rows(columns, one_spelling, next(iter(labels.values()), None), settings, notes)
+    unit, group, marks = group_rows(columns, one_spelling, labels, settings, notes)
     rows = pd.DataFrame({"file": files, "path": paths, "row": files.index, "unit": unit, "group": group, **labels})
     if settings.media == "photos":
         rows[BOX_COLUMNS] = read_boxes(columns, paths, stored=settings.boxes_on == "stored", strict=labelled)
     for name in settings.slice_by:
         if name not in rows:
-            first, *others = columns.parts(name)
-            rows[name] = unified(first.str.cat(others, sep="/") if others else first)
+            rows[name] = unified(joined(columns.parts(name)))
     if labelled:
         rows = _without_repeats(columns, rows, notes)
     _note_weak_labels(rows, list(labels), notes)
-    if any(
-        (cells.str.lower() == "simulated").any()
-        for name, cells in columns.table.items()
-        if str(name).lower() == "source"
-    ):
+    if columns.has("source") and (columns.text("source").str.lower() == "simulated").any():
         marks.append("simulated")
     classes = {name: classes_in(rows[name], settings.tasks.get(name, Task())) for name in labels}
     table = None if columns.path.is_dir() else columns.path
@@ -87,9 +82,9 @@ def samples_from(
 
 def _read_tasks(columns: Columns, settings: DataSettings, notes: Notes, needed: bool) -> dict[str, "pd.Series[str]"]:
     names = settings.task_names
-    if not any(map(columns.has, names)) and columns.has("label"):
-        columns.adopt(names[0], like="label")
-        notes.say(f"{names[0]} is taken from the column '{columns.headers('label')[0]}'.")
+    if not any(map(columns.has, names)) and columns.has("class"):
+        columns.adopt(names[0], like="class")
+        notes.say(f"{names[0]} is taken from the column '{columns.headers('class')[0]}'.")
     labels = {}
     for name in filter(columns.has, names):
         cells = columns.text(name)
@@ -104,10 +99,10 @@ def _read_tasks(columns: Columns, settings: DataSettings, notes: Notes, needed: 
             labels[name] = labels[name].mask(ruled_out, "")
     found = {name: column for name, column in labels.items() if (column != "").any()}
     if needed and not found:
-        error = (
-            InputError(f"{columns.path} has no labels under {some(labels)}.") if labels else columns.lacking(names[0])
-        )
-        raise InputError(" ".join([str(error), *(note for note in notes.sentences if "VectorCam" in note)][:2]))
+        why = [note for note in notes.sentences if "VectorCam" in note][:1]
+        if labels or why:
+            raise InputError(" ".join([f"{columns.path} has no labels for {some(labels or names)}.", *why]))
+        raise columns.lacking(names[0])
     for name in names:
         if found and name not in found:
             notes.say(
@@ -125,7 +120,7 @@ def _without_repeats(columns: Columns, rows: pd.DataFrame, notes: Notes) -> pd.D
         cause = f"'{clashes['file'].iloc[0]}' is in row {earlier} too, with other values. Keep one row per file."
         raise columns.fault(clashes.index, cause)
     if len(again := same.index[same]):
-        notes.say(f"Left out {counted(len(again), 'row')} that repeat an earlier one: {some(again)}.")
+        notes.say(f"Left out {counted(len(again), 'repeated row')}: {some(again)}.")
     return rows.drop(again)
 
 

@@ -18,18 +18,26 @@ SUFFIXES = {"photos": PHOTO_SUFFIXES, "videos": VIDEO_SUFFIXES}
 _NOT_CLASSES = frozenset({"train", "val", "valid", "validation", "test", "images", "videos", "photos"})
 
 
-def media_of(data: Path) -> Literal["photos", "videos"]:
+def media_of(data: Path, settings: DataSettings | None = None) -> Literal["photos", "videos"]:
     """Whether most of the files in DATA are photos or videos."""
-    data = _table_in(data)
+    data, settings = _table_in(data), settings or DataSettings()
     if data.is_dir():
-        names = [path.name for path in find_media(data, PHOTO_SUFFIXES | VIDEO_SUFFIXES)]
-    else:
-        table = read_table(data, expected=expected_headers(DataSettings())).head(100)
-        names = [*table.to_numpy().ravel().tolist(), *(".mp4" for name in table if str(name).lower() == "video")]
-    videos, photos = (
-        sum(name.lower().endswith(tuple(SUFFIXES[kind])) for name in names) for kind in ("videos", "photos")
-    )
-    return "videos" if videos > photos else "photos"
+        return _most_of([path.name for path in find_media(data, None)]) or "photos"
+    table = _read(data, settings)
+    by_header: Literal["photos", "videos"] = "videos" if "video" in table.columns.str.lower() else "photos"
+    return _most_of(table.head(100).to_numpy().ravel().tolist()) or by_header
+
+
+def _most_of(names: list[str]) -> Literal["photos", "videos"] | None:
+    suffixes = [PurePath(name).suffix.lower() for name in names]
+    photos, videos = (sum(suffix in known for suffix in suffixes) for known in (PHOTO_SUFFIXES, VIDEO_SUFFIXES))
+    return "videos" if videos > photos else "photos" if photos else None
+
+
+def _read(table: Path, settings: DataSettings) -> pd.DataFrame:
+    if table.suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
+        raise InputError(f"{table} is a single file. Give a label table, or a folder with one subfolder per class.")
+    return read_table(table, expected=expected_headers(settings), sheet=settings.sheet, encoding=settings.encoding)
 
 
 def open_data(data: Path, settings: DataSettings, notes: Notes, *, labelled: bool) -> tuple[Columns, "pd.Series[str]"]:
@@ -37,11 +45,8 @@ def open_data(data: Path, settings: DataSettings, notes: Notes, *, labelled: boo
     data = _table_in(data)
     if data.is_dir():
         return _open_folder(data, settings, notes, labelled)
-    if data.suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
-        raise InputError(f"{data} is a single file. Give a label table, or a folder with one subfolder per class.")
-    table = read_table(data, expected=expected_headers(settings), sheet=settings.sheet, encoding=settings.encoding)
-    if not settings.encoding and not (encoding := table.attrs.get("encoding", "utf")).startswith("utf"):
-        notes.say(f"{data.name} is not Unicode, and is read as {encoding}. If letters look wrong, set `encoding`.")
+    table = _read(data, settings)
+    notes.sentences += table.attrs.pop("notes")
     columns = Columns(data, table, settings, notes)
     if not columns.has(settings.file_column):
         other = "video" if settings.media == "photos" else "image"
@@ -78,13 +83,14 @@ def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: 
         else:
             missing.append(row)
     if moved:
-        paths.loc[list(moved)] = list(moved.values())
+        paths.update(pd.Series(moved, dtype="str"))
         row, path = next(iter(moved.items()))
         notes.say(f"Found {counted(len(moved), 'file')} under another spelling, such as '{files[row]}' at {path}.")
 
-    # A footnote is a lone cell that names no file.
-    lone = (columns.table.loc[missing] != "").sum(axis=1) == 1
-    remarks = lone & ~files.loc[missing].str.contains(r"\.\w{2,5}$") & (columns.table.shape[1] > 1)
+    # Under a table stand totals, and footnotes: a lone cell that names no file.
+    lone = ((columns.table.loc[missing] != "").sum(axis=1) == 1) & (columns.table.shape[1] > 1)
+    named = files.loc[missing]
+    remarks = lone & ~named.str.contains(r"\.\w{2,5}$") | named.str.fullmatch("(grand )?totals?:?", case=False)
     if fileless := sorted([*lost.index[blank], *remarks.index[remarks]]):
         notes.say(f"Left out {counted(len(fileless), 'row')} with no file: {some(fileless)}.")
         columns.table, paths = columns.table.drop(fileless), paths.drop(fileless)
@@ -92,9 +98,7 @@ def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: 
         raise columns.fault(absent, f"the file '{files[absent[0]]}' is not at {paths[absent[0]]}.")
     if paths.empty:
         raise InputError(f"{columns.path} has no row that names a file.")
-    if paths.head(100).str.lower().str.endswith(tuple(PHOTO_SUFFIXES | VIDEO_SUFFIXES)).all() and not (
-        paths.head(100).str.lower().str.endswith(tuple(SUFFIXES[settings.media])).any()
-    ):
+    if _most_of(paths.head(100).tolist()) not in (settings.media, None):
         raise InputError(f"{columns.path} lists no {settings.media}, which this experiment or model is for.")
     return paths
 

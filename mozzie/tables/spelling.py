@@ -5,7 +5,7 @@ import unicodedata
 
 # A dot or dash that belongs to a number (1.5, -3, 1-5) or ends a name (DENV-) carries meaning, and stays.
 _SEPARATORS = re.compile(r"[\s_]|\.(?!\d)|-(?=\s*[^\W\d])|(?<=[^\W\d])-(?=\d)")
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\u00ad]")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\u2060\ufeff\u00ad]")
 _DASHES = dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
 
 

@@ -55,6 +55,7 @@ def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
         cell.data_type = "s"  # openpyxl takes a leading = for a formula.
         return cell
 
-    for row in (frame.columns, *frame.astype(object).where(frame.notna(), None).itertuples(index=False)):
+    sheet.append([typed(str(name)) for name in frame.columns])
+    for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False):
         sheet.append([typed(value) for value in row])
     book.save(path)

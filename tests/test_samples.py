@@ -1,0 +1,209 @@
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mozzie.config.data import DataSettings
+from mozzie.errors import InputError
+from mozzie.media.photos import read_photo
+from mozzie.tables.rules import apply_rules
+from mozzie.tables.samples import read_samples
+from mozzie.tables.sources import media_of
+
+TASKS = {
+    "species": {"classes": {"Anopheles gambiae": ["An. gambiae"], "Non-Mosquito": []}},
+    "sex": {"classes": {"Female": "F", "Male": "M"}, "not_applicable": {"species": "Non-Mosquito"}},
+    "abdomen": {"classes": {"Unfed": "UF", "Fully Fed": ["fed", "blood fed"]}, "not_applicable": {"sex": "Male"}},
+}
+BOX = ["cx", "cy", "w", "h"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads a table given as lines, beside the photos 1.jpg to 8.jpg and the videos 1.mp4 to 8.mp4."""
+    for number in range(1, 9):
+        Image.new("RGB", (400, 300)).save(tmp_path / f"{number}.jpg")
+        (tmp_path / f"{number}.mp4").touch()
+
+    def read(*lines, labelled=True, **settings):
+        (path := tmp_path / "table.csv").write_text("\n".join(lines), encoding="utf-8")
+        tasks = {} if settings.get("media") == "videos" else TASKS
+        return read_samples(path, DataSettings(tasks=tasks, **settings), labelled=labelled)
+
+    return read
+
+
+def numbered(header, *cells, suffix="jpg"):
+    return [header, *(f"{number}.{suffix},{cell}" for number, cell in enumerate(cells, 1))]
+
+
+def said(samples, pattern):
+    return any(re.search(pattern, note) for note in samples.notes)
+
+
+def test_usual_spellings_are_one_class(read):
+    cells = "an.gambiae,f,Blood-Fed", "ANOPHELES  GAMBIAE ,FEMALE,un fed", "Culex pipiens,N/A,fed", "Cx. pipiens,?,uf"
+    samples = read(*numbered("File Name,Taxon,Sex**,Abdominal status", *cells, "culex_pipiens,unknown,-"))
+    assert samples.rows["species"].tolist() == ["Anopheles gambiae"] * 2 + ["Culex pipiens"] * 3
+    assert samples.rows["sex"].tolist() == ["Female", "Female", "", "", ""]
+    assert samples.rows["abdomen"].tolist() == ["Fully Fed", "Unfed", "Fully Fed", "Unfed", ""]
+    assert samples.classes["abdomen"] == ["Unfed", "Fully Fed"]
+
+
+def test_different_names_stay_apart_and_a_slip_is_reported(read):
+    names = ["DENV+", "DENV-", "1.5", "15", "+", "-", "Anopheles gambie"]
+    samples = read(*numbered("image,species", *names))
+    assert samples.rows["species"].tolist() == names
+    assert said(samples, "'Anopheles gambie'.*Did you mean 'Anopheles gambiae'")
+    assert said(samples, "sex is left out")
+
+
+def test_rules_blank_labels_and_predictions_alike(read):
+    samples = read(*numbered("image,species,sex,abdomen", "Culex,M,UF", "non mosquito,F,", "Culex,F,UF"))
+    assert samples.rows[["sex", "abdomen"]].to_numpy().tolist() == [["Male", ""], ["", ""], ["Female", "Unfed"]]
+    assert said(samples, r"abdomen does not apply to Male.*row 2")
+    assert apply_rules({"sex": "male", "abdomen": "Unfed"}, {"abdomen": {"sex": ["Male"]}}) == {
+        "sex": "male",
+        "abdomen": "",
+    }
+
+
+def test_ids_stay_text_and_blanks_join_nothing(read):
+    ids = ["007", "7", "ab", "AB ", "", "", "N/A", "N/A"]
+    samples = read(*numbered("image,Specimen ID,species,collector", *(f"{id},Culex,Ann" for id in ids)))
+    assert samples.rows["group"].tolist() == ["007", "7", "ab", "ab", "5.jpg", "6.jpg", "7.jpg", "8.jpg"]
+    assert samples.marks == ()
+    assert "Ann" not in samples.rows.to_csv()
+    assert read(*numbered("image,species,source", "Culex,simulated")).marks == ("no specimen ids", "simulated")
+
+
+def test_any_columns_group_but_a_specimen_stays_whole(read):
+    lines = numbered("image,specimen,species,Site,year", "a,x,N,1", "a,x,S,1", "b,x,S,1", "c,x,S,2", "c,x,,2")
+    samples = read(*lines, group_by="site, year", slice_by="year")
+    assert samples.rows["group"].tolist() == ["N/1", "N/1", "N/1", "S/2", "S/2"]
+    assert samples.rows["year"].tolist() == list("11122")
+    assert read(*lines, group_by="image").rows["group"].is_unique
+    with pytest.raises(InputError, match="Did you mean 'Site'"):
+        read(*lines, group_by="Sitte")
+
+
+@pytest.mark.parametrize(
+    ("cohorts", "group_by", "groups", "marks"),
+    [
+        ("abcd", (), 4, ()),
+        ("aabb", (), 2, ()),
+        ("abab", (), 8, ("confounded with cohort",)),
+        ("abab", "cohort", 8, ("confounded with cohort",)),
+        ("abcd", "video", 8, ("split by video",)),
+        ("aaaa", (), 8, ("split by video",)),
+    ],
+)
+def test_videos_are_grouped_by_cohort_where_that_is_possible(read, cohorts, group_by, groups, marks):
+    cells = [f"{label},{cohort}" for label, cohort in zip("xy" * 4, cohorts * 2, strict=True)]
+    samples = read(*numbered("video,label,cage", *cells, suffix="mp4"), media="videos", group_by=group_by)
+    assert (samples.rows["group"].nunique(), samples.marks) == (groups, marks)
+
+
+def test_vectorcam_predictions_are_no_labels(read):
+    header = "image,SessionID,SpecimenID,Species,MorphSpecies,Sex,BboxTopLeftX,BboxTopLeftY,BboxWidth,BboxHeight"
+    lines = numbered(header, "1,A,Aedes,Culex,Male,0.1,0.2,0.4,0.2", "2,A,Aedes,N/A,Male,N/A,N/A,N/A,N/A")
+    samples = read(*lines)
+    assert samples.classes == {"species": ["Culex"]}
+    assert samples.rows["unit"].tolist() == ["1/A", "2/A"]
+    np.testing.assert_allclose(samples.rows[BOX], [[0.3, 0.3, 0.4, 0.2], [np.nan] * 4])
+    assert read(*lines, columns={"species": "Species"}).classes == {"species": ["Aedes"]}
+    with pytest.raises(InputError, match="phone's prediction"):
+        read(*numbered("image,SessionID,SpecimenID,Species", "1,A,Aedes"))
+
+
+def test_mapping_joins_columns_and_footnotes_are_left_out(read):
+    lines = "Code,Genus*,Species*", "1,Culex,pipiens", "2,Aedes,NA", ",,", "NA = not available,,", "Total,2,"
+    samples = read(*lines, columns={"image": "Code", "species": ["Genus", "Species"]})
+    assert samples.rows["species"].tolist() == ["Culex pipiens", "Aedes"]
+    assert said(samples, "2 rows with no file: 5, 6")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("image;species;cx;cy;w;h", "1.jpg;x;0,5;0,25;0,2;0,1"),
+        ("image,species,x_center,y_center,width,height", "1.jpg,x,200,75,80,30"),
+        ("image,species,xmin,ymin,xmax,ymax,width,height", "1.jpg,x,160,60,240,90,400,300"),
+        ("image,species,x1,y1,x2,y2,img_w,img_h", "1.jpg,x,1600,600,2400,900,4000,3000"),
+        ("image,species,left,top,w,h", "1.jpg,x,40%,20%,20%,10%"),
+    ],
+)
+def test_boxes_in_every_form_agree(read, lines):
+    np.testing.assert_allclose(read(*lines).rows[BOX], [[0.5, 0.25, 0.2, 0.1]])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_boxes_follow_the_orientation(read, tmp_path, orientation):
+    stored, exif = Image.new("L", (100, 60)), Image.Exif()
+    stored.paste(255, (10, 5, 40, 25))
+    exif[0x0112] = orientation
+    stored.save(tmp_path / "a.png", exif=exif)
+    upright = read_photo(tmp_path / "a.png")
+    left, top, right, bottom = Image.fromarray(upright).getbbox()
+    expected = np.array([(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]) / (
+        upright.shape[1::-1] * 2
+    )
+    header = "image,species,left,top,right,bottom"
+    np.testing.assert_allclose(read(header, "a.png,x,10,5,40,25", boxes_on="stored").rows[BOX], [expected])
+    np.testing.assert_allclose(read(header, f"a.png,x,{left},{top},{right},{bottom}").rows[BOX], [expected])
+
+
+def test_paths_from_another_computer_are_found(read, tmp_path):
+    (folder := tmp_path / "Café").mkdir()
+    for name in "abcd":
+        (folder / f"{name}.JPG").touch()
+    written = ["Café\\a.JPG", "C:\\Users\\ann\\café\\b.jpg", "Cafe\u0301/c.JPG", "d"]
+    samples = read("image,species", *(f"{file},x" for file in written))
+    assert samples.rows["path"].tolist() == [str(folder.resolve() / f"{name}.JPG") for name in "abcd"]
+    assert samples.rows["file"].tolist() == written
+    with pytest.raises(InputError, match="row 2: the file 'other/a"):
+        read("image,species", "other/a.JPG,x")
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["image,species", "1.jpg,x", "gone.jpg,x"], "row 3: the file 'gone.jpg'"),
+        (["image,species", "1.jpg,x", "./1.jpg,y"], "row 3: .* row 2 too"),
+        (["imagen,species", "1.jpg,x"], "no column 'image'. Did you mean 'imagen'"),
+        (["photo,file,species", "1.jpg,2.jpg,x"], "'photo' and 'file'"),
+        (["image,species,Species", "1.jpg,x,y"], "'species' and 'Species'"),
+        (["video,label", "1.mp4,x"], "lists videos"),
+        (["image,site", "1.jpg,x"], "no column 'species'"),
+        (["image,species,x,y,w,h", "1.jpg,x,9,9,5,5"], "centre or its corner"),
+        (["image,species,cx,cy,w", "1.jpg,x,9,9,5"], "no column 'h'"),
+        (["image,species,cx,cy,w,h", "1.jpg,x,.5,.5,,.1"], "row 2: the box lacks"),
+        (["image,species,cx,cy,w,h", "1.jpg,x,.5,.5,big,.1"], "row 2: 'big' under 'w'"),
+        (["image,species,cx,cy,w,h", "1.jpg,x,900,9,5,5"], "row 2: .* outside the photo"),
+        (["image,species,left,top,w,h", '1.jpg,x,"1,301",9,50,50'], "row 2: .* thousands"),
+        (numbered("image,species,cx,cy,w,h", *["x,50,50,20,20"] * 5), "percentages"),
+    ],
+)
+def test_what_is_unclear_is_refused(read, lines, cause):
+    with pytest.raises(InputError, match=f"table.csv.*{cause}"):
+        read(*lines)
+
+
+def test_repeated_and_missing_files(read):
+    assert len(read("image,species", "1.jpg,x", "1.jpg,X").rows) == 1
+    assert read("image", "1.jpg", "1.jpg", "gone.jpg", labelled=False).rows["row"].tolist() == [2, 3, 4]
+
+
+def test_class_folders(tmp_path):
+    for name in ["An. gambiae/a.JPG", "An. gambiae/.DS_Store", "Culex/day 1/b.png", "Culex/c.cr2", "unknown/d.jpg"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    samples = read_samples(tmp_path, DataSettings(tasks=TASKS))
+    assert samples.rows["species"].tolist() == ["Anopheles gambiae", "Culex", ""]
+    assert said(samples, r"Left out 1 file.*\.cr2")
+    assert media_of(tmp_path) == "photos"
+    with pytest.raises(InputError, match="no subfolder per class"):
+        read_samples(tmp_path / "unknown", DataSettings())
+    (tmp_path / "labels.csv").write_text("file,label\na.mp4,x\n")
+    assert media_of(tmp_path) == "videos"
