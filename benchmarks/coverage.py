@@ -32,6 +32,7 @@ WORLDS = {
     "nearly perfect": World((0.5, 0.5), 2.5, 0.5),
     "all or nothing": World((0.5, 0.5), 1.2, 0.98),
     "imbalanced": World((0.5, 0.25, 0.15, 0.1), 2.0, 0.5),
+    "twelve classes": World((0.2, 0.15, 0.15) + (0.1,) * 2 + (0.05,) * 5 + (0.025,) * 2, 3.0, 0.5),
     "mixed groups": World((0.5, 0.3, 0.2), 1.5, 0.5, mixed=True),
 }
 

@@ -1,15 +1,18 @@
 """The tables that set variants side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
 import pandas as pd
 
 from mozzie.report.content import Report
 from mozzie.report.table import MISSING, Table, p_value, points, with_interval
+from mozzie.scoring.comparisons import BETTER
+from mozzie.scoring.findings import IMAGE_SPLIT
 from mozzie.scoring.outcomes import CONTROLS, HEADLINE_LEVELS, LEVELS
 
-LEGEND = "Scores are percentages, pooled over the test folds; brackets hold 95 % intervals from resampling groups."
+LEGEND = "Scores are percentages, pooled over all test data; brackets hold 95 % intervals from resampling groups."
 _PIPELINE = "pipeline"
 
 
@@ -32,6 +35,8 @@ def ablation_table(report: Report, task: str, levels: Sequence[str]) -> Table:
         row["variant"]: row["verdict"] if pd.isna(row["p"]) else f"{100 * row['difference']:+.1f} {row['verdict']}"
         for row in comparisons.to_dict("records")
     }
+    if IMAGE_SPLIT in verdicts:
+        verdicts[IMAGE_SPLIT] = verdicts[IMAGE_SPLIT].replace(BETTER, "inflated by the split")
     variants = sorted(sizes, key=lambda variant: (variant != report.main, variant in CONTROLS))
     other_rows = [variant for variant in variants if sizes[variant] != sizes[variants[0]]]
 
@@ -56,7 +61,7 @@ def ablation_table(report: Report, task: str, levels: Sequence[str]) -> Table:
 
 def variant_tables(report: Report, *, described: bool) -> list[Table]:
     """What each variant costs; no table if nothing is known."""
-    formats = {
+    formats: dict[str, tuple[str, Callable[[Any], str]]] = {
         "origin": ("from", str),
         "parameters": ("parameters (M)", lambda count: f"{count / 1e6:,.2f}"),
         "megabytes": ("size (MB)", lambda size: f"{size:,.1f}"),

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from PIL import Image
 
@@ -34,7 +34,10 @@ _STYLE = {
     "xtick.color": _GREY,
     "ytick.color": _GREY,
 }
-_PALETTE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#3b3b3b", "#8c6d31", "#7a4fc9", "#9aa91c"
+_PALETTE = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#3b3b3b"),
+    *("#8c6d31", "#7a4fc9", "#9aa91c", "#a01a3c", "#9aa3ab", "#00c2c7", "#ff8fa3"),
+)
 _PICTURE_SIDE = 480
 
 Curves = Mapping[str, tuple[ArrayLike, ArrayLike]]  # x and y, by the name in the legend
@@ -77,9 +80,9 @@ def lines(
             axes.plot(x, y, "o", color=palette[name], markersize=5)
         for name, axis, label in zip("xy", (axes.xaxis, axes.yaxis), labels, strict=True):
             axis.set_label_text(label)
-            axis.set_major_locator(MaxNLocator(5, integer=label == "epoch", steps=[1, 2, 5, 10], min_n_ticks=1))
+            axis.set_major_locator(MaxNLocator(6, integer=label == "epoch", steps=[1, 2, 5, 10], min_n_ticks=1))
             if name in shares:
-                axis.set_major_formatter(PercentFormatter(1, symbol=""))
+                axis.set_major_formatter(_percentage)
 
     return Chart(title, caption, _render(draw), {name: palette[name] for name in curves})
 
@@ -109,21 +112,25 @@ def strips(title: str, caption: str, values: Mapping[str, np.ndarray]) -> Chart:
     return Chart(title, caption, _render(draw), legend)
 
 
-def radar(title: str, caption: str, spokes: Sequence[str], shares: Mapping[str, Sequence[float]]) -> Chart:
-    legend = colours(list(shares))
+def radar(
+    title: str, caption: str, spokes: Sequence[str], shares: Mapping[str, Sequence[float]], palette: Mapping[str, str]
+) -> Chart:
+    """The first of `shares` is drawn heavier, and on top."""
+    legend = {name: palette[name] for name in shares}
     angles = np.linspace(0, 2 * np.pi, len(spokes) + 1)
     floor = max(0.0, np.ceil(10 * np.min(list(shares.values()))) / 10 - 0.2)
 
     def draw(axes: Axes) -> None:
-        for name, values in shares.items():
-            axes.plot(angles, [*values, values[0]], color=legend[name], linewidth=1.4, marker=".")
+        for place, (name, values) in enumerate(shares.items()):
+            width, layer = (1, 2) if place else (2.2, 3)
+            axes.plot(angles, [*values, values[0]], color=legend[name], linewidth=width, zorder=layer)
         axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(floor, 1.02), rlabel_position=180 / len(spokes))
         axes.set_xticks(angles[:-1], [textwrap.fill(printable(spoke), 12, max_lines=2) for spoke in spokes])
-        axes.tick_params(axis="x", pad=9)
+        axes.tick_params(axis="x", pad=12)
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], prune="lower"))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0, symbol=""))
+        axes.yaxis.set_major_formatter(_percentage)
 
-    return Chart(title, caption, _render(draw, (0.15, 0.14, 0.7, 0.72), "polar"), legend)
+    return Chart(title, caption, _render(draw, (0.15, 0.16, 0.7, 0.69), "polar"), legend)
 
 
 def picture_address(picture: np.ndarray) -> str:
@@ -135,7 +142,7 @@ def picture_address(picture: np.ndarray) -> str:
 
 def _render(
     draw: Callable[[Axes], None],
-    place: tuple[float, float, float, float] = (0.16, 0.16, 0.81, 0.81),
+    place: tuple[float, float, float, float] = (0.18, 0.16, 0.79, 0.81),
     projection: str | None = None,
 ) -> str:
     # Margins are fixed because a layout engine would draw every chart twice.
@@ -145,6 +152,10 @@ def _render(
         draw(figure.add_axes(place, projection=projection))
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return _address("svg+xml", buffer)
+
+
+def _percentage(share: float, _position: float) -> str:
+    return f"{round(100 * share, 2):g}"
 
 
 def _address(kind: str, buffer: io.BytesIO) -> str:

@@ -3,15 +3,18 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
+from sklearn.metrics.pairwise import cosine_distances
 
 from mozzie.report.charts import Chart, colours, lines, radar, scatter
 from mozzie.report.content import Gallery, Report
 from mozzie.scoring.calibration import cutoff_curve
-from mozzie.scoring.findings import SHUFFLED
+from mozzie.scoring.findings import IMAGE_SPLIT, SHUFFLED
 from mozzie.scoring.outcomes import CONTROLS, Outcomes
 from mozzie.terminal import progress
 
@@ -29,18 +32,16 @@ class Confusion:
 
 
 def confusions(outcomes: Outcomes) -> Iterator[Confusion]:
-    classes = outcomes.classes
-    views = [(f"All {outcomes.level}s", outcomes.predicted >= 0, "no answer")]
+    views = {f"All {outcomes.level}s": np.ones_like(outcomes.kept)}
     if (outcomes.cutoff > 0).any():
-        low, high = f"{outcomes.cutoff.min():.2f}", f"{outcomes.cutoff.max():.2f}"
-        views.append(
-            (f"With the confidence cut-off ({low if low == high else f'{low} to {high}'})", outcomes.kept, "omitted")
-        )
-    for title, answered, otherwise in views:
-        answers = list(classes) if answered.all() else [*classes, otherwise]
-        counts = np.zeros((len(classes), len(answers)), dtype=int)
-        np.add.at(counts, (outcomes.label, np.where(answered, outcomes.predicted, len(classes))), 1)
-        yield Confusion(title, classes, answers, counts.tolist())
+        cutoffs = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (outcomes.cutoff.min(), outcomes.cutoff.max())))
+        views |= {f"Kept by the cut-off ({cutoffs})": outcomes.kept, "Omitted by the cut-off": ~outcomes.kept}
+    for title, shown in views.items():
+        if shown.any():
+            answers = [*outcomes.classes, *["no answer"] * bool((outcomes.predicted[shown] < 0).any())]
+            counts = np.zeros((len(outcomes.classes), len(answers)), dtype=int)
+            np.add.at(counts, (outcomes.label[shown], outcomes.predicted[shown]), 1)  # -1 is the last column
+            yield Confusion(title, outcomes.classes, answers, counts.tolist())
 
 
 def roc(outcomes: Outcomes) -> Iterator[Chart]:
@@ -88,20 +89,21 @@ def radars(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
     task, level = outcomes.task, outcomes.level
     scores = {
         o.variant: {metric: value for metric, (value, _, _) in report.scores(o.variant, task, level).items()}
-        for o in report.outcomes
-        if (o.task, o.level) == (task, level) and (o is outcomes or o.variant not in (*CONTROLS, SHUFFLED))
+        for o in (outcomes, *report.outcomes)
+        if (o.task, o.level) == (task, level) and (o is outcomes or o.variant not in (*CONTROLS, SHUFFLED, IMAGE_SPLIT))
     }
     present = [outcomes.classes[index] for index in np.unique(outcomes.label)]
     averaged = "sensitivity", "specificity", "precision", "f1"
     overall = {
-        variant: [own.get("accuracy", 0), *(np.mean([own.get(f"{m}:{name}", 0) for name in present]) for m in averaged)]
+        variant: [own.get("accuracy", 0), *(fmean(own.get(f"{m}:{name}", 0) for name in present) for m in averaged)]
         for variant, own in scores.items()
     }
+    palette = colours(list(dict.fromkeys([report.main, *(o.variant for o in report.outcomes)])))
     caption = f"Per {level}, in percent; all but accuracy are means over the classes. Further out is better."
-    yield radar("Variants at a glance", caption, ["accuracy", *averaged[:-1], "F1"], overall)
+    yield radar("Variants at a glance", caption, ["accuracy", *averaged[:-1], "F1"], overall, palette)
     if 3 <= len(present) <= _MAX_SPOKES:
         by_class = {variant: [own.get(f"f1:{name}", 0) for name in present] for variant, own in scores.items()}
-        yield radar("F1 by class", "A dent shows a class that a variant finds hard.", present, by_class)
+        yield radar("F1 by class", "A dent shows a class that a variant finds hard.", present, by_class, palette)
 
 
 def umap(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
@@ -113,7 +115,7 @@ def umap(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
     if len(chosen) not in _UMAP_POINTS:
         return
     for _ in progress([None], "Drawing the UMAP (the first one after an install takes a minute)"):
-        xy = _project(embeddings[chosen])
+        xy = project(embeddings[chosen])
     caption = (
         f"{len(chosen):,} inputs, placed so that those which look alike to the network lie together, and coloured by "
         "their true class. The gaps between clusters mean little."
@@ -121,15 +123,13 @@ def umap(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
     yield scatter("UMAP", caption, xy, labels[chosen], colours(outcomes.classes))
 
 
-def _project(embeddings: np.ndarray) -> np.ndarray:
+def project(embeddings: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Imported late, as it compiles for a long time on first use. Exact distances spare it compiling a search.
-        from sklearn.metrics.pairwise import cosine_distances
-        from umap import UMAP
-
+        library = import_module("umap")
         neighbours = min(15, len(embeddings) - 1)
-        mapper = UMAP(neighbours, metric="precomputed", n_epochs=200, init="random", random_state=0, n_jobs=1)
+        mapper = library.UMAP(neighbours, metric="precomputed", n_epochs=200, init="random", random_state=0, n_jobs=1)
         return np.asarray(mapper.fit_transform(cosine_distances(embeddings)))
 
 

@@ -1,7 +1,7 @@
 """The page's sections below the findings, in reading order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import matplotlib as mpl
 import numpy as np
@@ -12,7 +12,7 @@ from mozzie.report.charts import Chart, strips
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
 from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval
-from mozzie.scoring.outcomes import Outcomes
+from mozzie.scoring.outcomes import BACKGROUND, Outcomes
 from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.results import score_by, slice_name
 from mozzie.scoring.statistics import differences, group_means
@@ -36,20 +36,24 @@ class Section:
 
 
 def sections(report: Report) -> list[Section]:
+    extra = [
+        replace(from_frame(title, frame), marked="published" not in title.lower())
+        for title, frame in report.extra_tables.items()
+    ]
     found = [
         _results(report),
         *(_task(report, task) for task in report.tasks),
         _movement(report),
         Section("What the model sees", galleries=[gallery for gallery in report.galleries if gallery.pictures]),
         _training(report),
-        Section("More tables", tables=[from_frame(title, frame) for title, frame in report.extra_tables.items()]),
+        Section("More tables", tables=extra),
     ]
     return [section for section in found if section]
 
 
 def _results(report: Report) -> Section:
     introduction = f"{ablation.LEGEND} Macro-F1 weighs rare and common classes alike."
-    if any(each.variant == "background_only" for each in report.outcomes):
+    if any(each.variant == BACKGROUND for each in report.outcomes):
         introduction += (
             " Two controls show what needs no look at the animal: background_only sees only its surroundings, and "
             "majority always names the largest class."
@@ -65,8 +69,7 @@ def _task(report: Report, task: str) -> Section:
     first, *others = (each for each in candidates if each.variant == variant)
     return Section(
         task,
-        f"How {variant} did on {len(first.label):,} {first.level}s from {first.groups.count:,} groups, each predicted "
-        "by a model that was not trained on it.",
+        f"How '{variant}' did on {len(first.label):,} {first.level}s from {first.groups.count:,} groups.",
         [_class_table(report, first), *(_slice_table(report, first, column) for column in report.slice_by)],
         list(figures.confusions(first)),
         [
@@ -182,6 +185,6 @@ def _training(report: Report) -> Section:
             charts += (chart for item in titles.items() for chart in figures.training_curves(history, *item))
         else:
             others += figures.training_curves(history, "val_accuracy", str(variant))
-    introduction = f"{report.main}, by fold. Validation loss that rises while training loss falls shows overfitting."
+    introduction = f"How '{report.main}' learned in each fold. A validation loss that turns upwards shows overfitting."
     folded = [Section("Validation accuracy of the other variants", charts=others)] if others else []
     return Section("Training", introduction if charts else "", charts=charts, folded=folded)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 MISSING = "-"
-_NUMERIC = re.compile(r"[-+<]?[\d,.]*%?( \(.*\))?( ± [\d.]+)?")
+_NUMERIC = re.compile(r"[-+<]?[\d,.:]*%?( \(.*\))?( ± [\d.]+)?")
 _MARKDOWN = {ord(sign): f"\\{sign}" for sign in "\\`*_[]|~$#"} | str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 _LATEX = {ord(sign): f"\\{sign}" for sign in "&%$#_{}"} | str.maketrans(
     {
@@ -31,6 +31,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     caption: str = ""
     bars: Sequence[tuple[float, float, float] | None] = ()  # a value and its interval per row, for the page to draw
+    marked: bool = True  # whether the run's marks apply
 
     @property
     def numeric(self) -> list[bool]:

@@ -31,7 +31,7 @@ def against_chance(outcomes: Outcomes) -> ChanceTest:
     actual, called = outcomes.one_hot(outcomes.label), outcomes.one_hot(outcomes.predicted)
     shares, answers = actual.mean(axis=0), called.mean(axis=0)
     agreement = ((actual - shares) * (called - answers)).sum(axis=1)
-    p = outcomes.groups.sign_test(agreement, two_sided=False)
+    p = outcomes.groups.sign_test(agreement, two_sided=False, centred=True)
     return ChanceTest(float(outcomes.correct.mean()), float(shares @ answers), float(shares.max()), p)
 
 

@@ -67,9 +67,9 @@ def _performance(outcomes: Outcomes) -> Iterator[Finding]:
         f"{100 * high:.1f}), where always naming the largest class gives {percent(test.largest_class)}"
     )
     if test.p > ALPHA:
-        yield Finding(f"On {task}, {outcomes.variant} is not measurably better than chance: {result}.", warning=True)
+        yield Finding(f"On {task}, '{outcomes.variant}' is not measurably better than chance: {result}.", warning=True)
         return
-    yield Finding(f"On {task}, {outcomes.variant} gets {result}.", warning=accuracy <= test.largest_class)
+    yield Finding(f"On {task}, '{outcomes.variant}' gets {result}.", warning=accuracy <= test.largest_class)
 
     sensitivity = {name: scores[key][0] for name in outcomes.classes if (key := f"sensitivity:{name}") in scores}
     weakest = min(sensitivity, key=sensitivity.__getitem__)
@@ -91,21 +91,22 @@ def _control_tests(control: Mapping[str, Outcomes]) -> Iterator[tuple[Outcomes, 
 
 
 def _background(control: Mapping[str, Outcomes]) -> Iterator[Finding]:
-    harmless = []
+    telling: list[str] = []
+    harmless: list[str] = []
     for each, test, predicts in _control_tests(control):
-        if predicts:
-            yield Finding(
-                f"The background alone predicts {each.task}: it gets {percent(test.accuracy)} of {each.level}s right, "
-                f"where chance gives {percent(test.chance)} and the largest class {percent(test.largest_class)}. A "
-                "model can score well here from the tint, light or setting, without looking at the animal. Set "
-                "group_by to what the backgrounds share (cage, day, site or phone), or record all classes in the "
-                "same conditions.",
-                warning=True,
-            )
-        else:
-            harmless.append(f"{each.task} ({percent(test.accuracy)}; largest class {percent(test.largest_class)})")
+        (telling if predicts else harmless).append(
+            f"{each.task} ({percent(test.accuracy)} of {each.level}s right, where chance gives {percent(test.chance)} "
+            f"and the largest class {percent(test.largest_class)})"
+        )
+    if telling:
+        yield Finding(
+            f"The background alone predicts {' and '.join(telling)}. A model can gain here from the tint, light or "
+            "setting, without looking at the animal. Set group_by to what the backgrounds share (cage, day, site or "
+            "phone), or record all classes in the same conditions.",
+            warning=True,
+        )
     if harmless:
-        yield Finding(f"The control found no clear sign that the background gives away {', '.join(harmless)}.")
+        yield Finding(f"There is no clear sign that the background gives away {' or '.join(harmless)}.")
 
 
 def _shuffled(control: Mapping[str, Outcomes]) -> Iterator[Finding]:
@@ -138,4 +139,4 @@ def _variants(comparisons: pd.DataFrame, reference: Outcomes) -> Iterator[Findin
     same = rivals.loc[rivals["verdict"] == SAME, "variant"]
     parts += [f"{SAME}: {', '.join(same)}"] if len(same) else []
     if parts:
-        yield Finding(f"Against {reference.variant} on {reference.task}, {'; '.join(parts)}.")
+        yield Finding(f"Against '{reference.variant}' on {reference.task}, {'; '.join(parts)}.")

@@ -60,6 +60,8 @@ class Outcomes:
 def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: bool = False) -> list[Outcomes]:
     """Outcomes at each row's own level, and rolled up from images to specimens and from frames to videos."""
     labelled = predictions[predictions["label"].fillna("") != ""]
+    # Rolled up as one unit, all the files without one would outvote each other's mistakes.
+    labelled = labelled.assign(unit=labelled["unit"].astype("string").replace("", None).fillna(labelled["file"]))
     found = []
     for key, rows in labelled.groupby(["variant", "task", "level"], sort=False):
         variant, task, level = map(str, key)
@@ -88,7 +90,7 @@ def _read(variant: str, task: str, level: str, rows: pd.DataFrame, known: Sequen
 
 def _roll_up(parts: Outcomes, vote: bool) -> Outcomes:
     # A specimen whose photos disagree on the label is scored once per label, so that none is dropped.
-    key = pd.factorize(parts.rows["unit"], use_na_sentinel=False)[0] * len(parts.classes) + parts.label
+    key = pd.factorize(parts.rows["unit"])[0] * len(parts.classes) + parts.label
     _, first, unit = np.unique(key, return_index=True, return_inverse=True)
     total = Groups(unit).total
     answers = total(parts.predicted != _NO_ANSWER)

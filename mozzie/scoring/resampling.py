@@ -52,24 +52,29 @@ class Groups:
     def ratio(self, part: np.ndarray, whole: np.ndarray, *, averaged: bool = False) -> Estimate:
         """sum(part) / sum(whole) for each column of (row, column); NaN where the whole is 0.
 
-        Columns that are to be `averaged` into one score share one imagined group, which visits them in turn.
+        For columns that are to be `averaged`, the imagined group shrinks as independent errors do in a mean.
         """
         part, whole = self.total(part), self.total(whole)
         weight, right = imagined_group()
         with np.errstate(invalid="ignore"):
             extra = weight[:, None] * (whole**2).sum(axis=0) / whole.sum(axis=0)  # as large as the typical row's group
             if averaged:
-                extra *= np.arange(DRAWS)[:, None] // 2 % whole.shape[1] == np.arange(whole.shape[1])
+                extra /= np.sqrt(whole.shape[1])
             draws = (self.resample(part) + extra * right[:, None]) / (self.resample(whole) + extra)
             return Estimate(part.sum(axis=0) / whole.sum(axis=0), draws)
 
-    def sign_test(self, evidence: np.ndarray, *, two_sided: bool) -> float:
-        """The p-value of sum(evidence), if each group's sum could as well have had the other sign."""
+    def sign_test(self, evidence: np.ndarray, *, two_sided: bool, centred: bool = False) -> float:
+        """The p-value of sum(evidence), if each group's sum could as well have had the other sign.
+
+        Evidence that was `centred` on its own means has lost a degree of freedom, and varies less than it should.
+        """
         sums = self._pooling @ self.total(evidence)
         sums = sums[np.abs(sums) > 1e-9]
         exact = 2 ** len(sums) <= _FLIPS
         signs = 1 - 2 * (np.arange(2 ** len(sums))[:, None] >> np.arange(len(sums)) & 1) if exact else _signs()
         flipped, seen = signs[:, : len(sums)] @ sums, sums.sum()
+        if centred:
+            seen *= np.sqrt(1 - 1 / self.count)
         if two_sided:
             flipped, seen = np.abs(flipped), abs(seen)
         return float((flipped >= seen - 1e-9).mean())

@@ -27,7 +27,7 @@ def score_by(predictions: pd.DataFrame, classes: Classes, column: str, *, vote: 
         raise InputError(f"There is no column '{column}' to slice by.{did_you_mean(column, predictions.columns)}")
     name = slice_name(column)
     tables = [
-        score(rows, classes, vote=vote).assign(**{name: value})  # type: ignore[arg-type]
+        score(rows, classes, vote=vote).assign(**{name: value})
         for value, rows in predictions.groupby(column, dropna=False)
     ]
     return pd.concat(tables or [_tabulate([])], ignore_index=True).reindex(columns=[name, *COLUMNS])
@@ -85,7 +85,9 @@ def _averaged_f1(outcomes: Outcomes) -> Iterator[Score]:
     support = outcomes.groups.total(actual)
     value = np.array([f1.value.mean(), np.average(f1.value, weights=support.sum(axis=0))])
     weighted = np.average(f1.draws, axis=1, weights=outcomes.groups.resample(support))
-    return _named(["macro_f1", "weighted_f1"], Estimate(value, np.column_stack([f1.draws.mean(axis=1), weighted])))
+    # A class that is only ever an answer scores 0, but nothing is known of how it would do: it could be anything.
+    macro = np.where(actual.any(axis=0), f1.draws, imagined_group()[1][:, None]).mean(axis=1)
+    return _named(["macro_f1", "weighted_f1"], Estimate(value, np.column_stack([macro, weighted])))
 
 
 def _roc_auc(outcomes: Outcomes) -> Iterator[Score]:

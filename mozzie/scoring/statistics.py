@@ -14,7 +14,7 @@ def group_means(kinematics: pd.DataFrame) -> pd.DataFrame:
 
 
 def differences(means: pd.DataFrame) -> pd.Series:
-    """A rank test's p-value for each column of `group_means`, corrected for their number; NaN where none is possible."""
+    """A rank test's p-value per column of `group_means`, corrected for their number; NaN where none is possible."""
     return pd.Series(holm(np.array([_p_value(means[name].dropna()) for name in means])), means.columns)
 
 

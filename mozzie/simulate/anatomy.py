@@ -84,7 +84,7 @@ class Pen:
         own = np.asarray(points, dtype=complex)
         placed = self._centre + (own.real + 1j * self._squash * own.imag) * self._turn * self._scale
         self._drawn.append(np.column_stack([placed.real, placed.imag]))
-        return (self._drawn[-1] * 2**_SUBPIXEL_BITS).astype(np.int32)
+        return np.asarray(self._drawn[-1] * 2**_SUBPIXEL_BITS, dtype=np.int32)
 
 
 def draw_insect(pen: Pen, rng: np.random.Generator, insect: Species, sex: str, abdomen: str) -> None:
@@ -98,10 +98,10 @@ def draw_insect(pen: Pen, rng: np.random.Generator, insect: Species, sex: str, a
     pen.oval(0.1, 0.155, girth, _mix(insect.colour, _DARK, 0.15))
     pen.oval(0.12 + 0.015j, 0.1, girth / 2, _mix(insect.colour, _PALE, 0.12))
     pen.oval(0.3, 0.06, girth * 0.65, insect.colour)
-    for side in (1j, -1j):
+    for across in (1j, -1j):
         if insect.thorax_stripes:
-            pen.line([0.22 + 0.03 * side, 0.13 + 0.065 * side, 0.03 * side], (245, 245, 245), 0.016)
-        pen.oval(0.315 + girth * 0.42 * side, 0.038, girth * 0.3, _DARK if insect.mosquito else (110, 44, 30))
+            pen.line([0.22 + 0.03 * across, 0.13 + 0.065 * across, 0.03 * across], (245, 245, 245), 0.016)
+        pen.oval(0.315 + girth * 0.42 * across, 0.038, girth * 0.3, _DARK if insect.mosquito else (110, 44, 30))
     if insect.mosquito:
         _mouth_and_antennae(pen, rng, insect, male=sex == "Male")
 

@@ -43,7 +43,7 @@ def fly(
     """Positions in pixels, as (video, frame, animal, xy)."""
     # An animal that never moves is part of any estimate of the background, so its place must not tell the class.
     active = np.arange(videos * ANIMALS) % ANIMALS >= NEVER_MOVING
-    paths = _paths(rng, behaviour.outwards * active, frames, size)
+    paths = _paths(rng, np.where(active, behaviour.outwards, 0.0), frames, size)
     flying = _bouts(rng, behaviour, len(active), frames) & active
     positions = np.take_along_axis(paths, flying.cumsum(axis=0), axis=0).reshape(frames, videos, ANIMALS)
     return np.stack([positions.real, positions.imag], axis=-1).swapaxes(0, 1)

@@ -124,8 +124,8 @@ def _encode(path: Path, pictures: Iterator[NDArray[np.uint8]], cage: Cage) -> No
     colour = np.repeat(np.array(cage.tint, np.uint8), height * width // 4).reshape(-1, width)
     with av.open(path, "w") as container:
         # One thread, so that a seed gives the same bytes whatever the number of cores.
-        stream = container.add_stream("libx264", FPS, {"preset": "superfast", "crf": "23", "threads": "1"})
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        options = {"preset": "superfast", "crf": "23", "threads": "1"}
+        stream = container.add_stream("libx264", FPS, options, width=width, height=height, pix_fmt="yuv420p")
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.vstack([picture, colour]), format="yuv420p")))
         container.mux(stream.encode())
