@@ -6,8 +6,9 @@ from PIL import Image, ImageDraw
 from mozzie.audit import fingerprints
 from mozzie.audit.check import check_data
 from mozzie.audit.confounding import confound
-from mozzie.audit.copies import fingerprints_of, inspect_files
+from mozzie.audit.copies import copy_sets, fingerprints_of, inspect_files
 from mozzie.audit.fingerprints import Fingerprints
+from mozzie.audit.likeness import near_copies
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.tables.samples import read_samples
@@ -52,6 +53,16 @@ def test_copies_join_their_original_and_other_insects_do_not(tmp_path):
     assert "8 groups fewer" in samples.notes[-1]
 
 
+def test_insects_smaller_than_a_thumbnail_pixel_stay_apart(tmp_path):
+    photos = {f"{number}.png": Image.new("L", (640, 640), 220) for number in range(2)}
+    for photo, body in zip(photos.values(), [(203, 209, 217, 212), (209, 203, 212, 217)], strict=True):
+        photo.paste(0, (0, 0, 90, 300))
+        photo.paste(40, body)
+    samples = inspect(table_of(tmp_path, photos))
+    assert len(near_copies(fingerprints_of(samples).thumbnails)) == 1
+    assert samples.rows["group"].is_unique
+
+
 def test_copies_overrule_wrong_specimen_ids(tmp_path):
     photos = {"a.jpg": insect(0), "b.jpg": insect(0).rotate(180), "c.jpg": insect(1), "d.jpg": insect(2)}
     table = table_of(tmp_path, photos, specimen=list("1223"))
@@ -81,7 +92,7 @@ def test_saved_fingerprints_recognise_training_photos(tmp_path):
 
 def test_videos_match_only_exactly():
     videos = Fingerprints(np.array(["a", "b", "a", "", ""]), np.zeros((0, 32, 32), np.uint8))
-    assert videos.copy_sets().tolist() == [0, 1, 0, 3, 4]
+    assert copy_sets(videos, pd.Series(list("vwxyz"))).tolist() == [0, 1, 0, 3, 4]
 
 
 def test_check_lists_every_fault(tmp_path):

@@ -118,7 +118,7 @@ def test_vectorcam_predictions_are_no_labels(read):
 
 
 def test_mapping_joins_columns_and_footnotes_are_left_out(read):
-    lines = "Code,Genus*,Species*", "1,Culex,pipiens", "2,Aedes,NA", ",,", "NA = not available,,", "Total,2,"
+    lines = "Code,Genus*,Species**ææ", "1,Culex,pipiens", "2,Aedes,NA", ",,", "NA = not available,,", "Total,2,"
     samples = read(*lines, columns={"image": "Code", "species": ["Genus", "Species"]})
     assert samples.rows["species"].tolist() == ["Culex pipiens", "Aedes"]
     assert said(samples, "2 rows with no file: 5, 6")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from mozzie.audit.confounding import confound
-from mozzie.audit.copies import describe_copies
+from mozzie.audit.copies import copy_sets, describe_copies
 from mozzie.audit.fingerprints import take_fingerprints
 from mozzie.config.data import DataSettings
 from mozzie.tables.columns import Columns
@@ -51,7 +51,7 @@ def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS)
     if len(again := rows.loc[rows["path"].duplicated(), "row"]):
         notes.doubt(f"The file of an earlier row is named again in row {some(again.tolist())}.")
 
-    sets = pd.Series(fingerprints.copy_sets())
+    sets = copy_sets(fingerprints, rows["path"])
     groups = join_groups(rows["group"], sets)
     for number, sentence in enumerate(describe_copies(samples, sets, limit=10)):
         (notes.doubt if number else notes.say)(sentence)

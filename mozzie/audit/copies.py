@@ -1,14 +1,20 @@
 """Before training: every file must read, and copies must share a group."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mozzie.audit.fingerprints import Fingerprints, take_fingerprints
+from mozzie.audit.likeness import CLOSE_UP_SIDE, alike_close_up, near_copies
 from mozzie.errors import InputError
 from mozzie.tables.grouping import join_groups
 from mozzie.tables.notes import counted, some
 from mozzie.tables.samples import Samples
+
+_CLOSE_UPS_AT_ONCE = 128
 
 
 def fingerprints_of(samples: Samples) -> Fingerprints:
@@ -25,7 +31,7 @@ def inspect_files(samples: Samples) -> Samples:
     """The samples with a `digest` column, and with the groups of exact and near copies merged."""
     fingerprints = fingerprints_of(samples)
     rows = samples.rows.assign(digest=fingerprints.digests)
-    sets = pd.Series(fingerprints.copy_sets(), index=rows.index)
+    sets = copy_sets(fingerprints, rows["path"])
     notes = describe_copies(samples, sets)
     rows["group"] = join_groups(rows["group"], sets)
     if lost := samples.rows["group"].nunique() - rows["group"].nunique():
@@ -33,6 +39,32 @@ def inspect_files(samples: Samples) -> Samples:
             f"Copies stay in one group, which makes {counted(lost, 'group')} fewer: {rows['group'].nunique():,}."
         )
     return replace(samples, rows=rows, notes=(*samples.notes, *notes))
+
+
+def copy_sets(fingerprints: Fingerprints, paths: "pd.Series[str]") -> "pd.Series[int]":
+    """For each file, the position of the first among itself and its copies."""
+    positions = np.arange(len(paths))
+    _, firsts, kinds = np.unique(fingerprints.digests, return_index=True, return_inverse=True)
+    exact = np.where(fingerprints.digests == "", positions, firsts[kinds])
+    if len(fingerprints.thumbnails):
+        distinct = np.flatnonzero(exact == positions)
+        if pairs := list(_confirmed(distinct[near_copies(fingerprints.thumbnails[distinct])], paths)):
+            from scipy.cluster.hierarchy import DisjointSet
+
+            sets = DisjointSet(position for pair in pairs for position in pair)
+            for pair in pairs:
+                sets.merge(*pair)
+            for members in sets.subsets():
+                positions[list(members)] = min(members)
+    return pd.Series(positions[exact], index=paths.index)
+
+
+def _confirmed(pairs: NDArray[np.intp], paths: "pd.Series[str]") -> Iterator[list[int]]:
+    for start in range(0, len(pairs), _CLOSE_UPS_AT_ONCE):
+        block = pairs[start : start + _CLOSE_UPS_AT_ONCE]
+        files, places = np.unique(block, return_inverse=True)
+        close_ups = take_fingerprints(paths.iloc[files].tolist(), "photos", CLOSE_UP_SIDE)[0].thumbnails
+        yield from block[alike_close_up(close_ups[places[:, 0]], close_ups[places[:, 1]])].tolist()
 
 
 def describe_copies(samples: Samples, sets: "pd.Series[int]", limit: int = 2) -> list[str]:

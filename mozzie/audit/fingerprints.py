@@ -50,29 +50,11 @@ class Fingerprints:
         found[near_copies(self.thumbnails, known.thumbnails)[:, 0]] = True
         return found
 
-    def copy_sets(self) -> NDArray[np.intp]:
-        """For each file, the position of the first among itself and its copies."""
-        positions = np.arange(len(self.digests))
-        _, firsts, kinds = np.unique(self.digests, return_index=True, return_inverse=True)
-        sets = np.where(self.digests == "", positions, firsts[kinds])
-        distinct = np.flatnonzero(sets == positions)
-        pairs = distinct[near_copies(self.thumbnails[distinct])] if len(self.thumbnails) else ()
-        if not len(pairs):
-            return sets
-        from scipy.cluster.hierarchy import DisjointSet
 
-        joined = DisjointSet(np.unique(pairs).tolist())
-        for first, second in pairs:
-            joined.merge(int(first), int(second))
-        for members in joined.subsets():
-            positions[list(members)] = min(members)
-        return positions[sets]
-
-
-def take_fingerprints(paths: Sequence[str], media: str) -> tuple[Fingerprints, dict[int, str]]:
+def take_fingerprints(paths: Sequence[str], media: str, side: int = SIDE) -> tuple[Fingerprints, dict[int, str]]:
     """The files' fingerprints, and by position the reason why a file does not read. Unchanged files are read once."""
     digests, faults = [""] * len(paths), {}
-    thumbnails = np.zeros((len(paths) if media == "photos" else 0, SIDE, SIDE), dtype=np.uint8)
+    thumbnails = np.zeros((len(paths) if media == "photos" else 0, side, side), dtype=np.uint8)
 
     def keep(position: int, content: str, thumbnail: bytes) -> None:
         digests[position] = content
@@ -81,7 +63,7 @@ def take_fingerprints(paths: Sequence[str], media: str) -> tuple[Fingerprints, d
 
     with closing(sqlite3.connect(cache_dir("fingerprints") / "v1.db", timeout=600)) as cache:
         cache.execute("CREATE TABLE IF NOT EXISTS files (state TEXT PRIMARY KEY, digest TEXT, thumbnail BLOB)")
-        states, new = [_state(path, media) for path in paths], []
+        states, new = [_state(path, media, side) for path in paths], []
         for position, state in enumerate(states):
             if known := cache.execute("SELECT digest, thumbnail FROM files WHERE state = ?", (state,)).fetchone():
                 keep(position, *known)
@@ -91,7 +73,7 @@ def take_fingerprints(paths: Sequence[str], media: str) -> tuple[Fingerprints, d
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             while batch := list(islice(waiting, _BATCH)):
                 fresh = []
-                results = pool.map(lambda position: _read(Path(paths[position]), media), batch)
+                results = pool.map(lambda position: _read(Path(paths[position]), media, side), batch)
                 for position, result in zip(batch, results, strict=True):
                     if isinstance(result, str):
                         faults[position] = result
@@ -103,21 +85,21 @@ def take_fingerprints(paths: Sequence[str], media: str) -> tuple[Fingerprints, d
     return Fingerprints(np.array(digests, dtype=str), thumbnails), faults
 
 
-def _state(path: str, media: str) -> str:
+def _state(path: str, media: str, side: int) -> str:
     """A key that changes whenever the file does."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
         return ""
-    return digest(path, media, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return digest(path, media, side, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _read(path: Path, media: str) -> tuple[str, bytes] | str:
+def _read(path: Path, media: str, side: int) -> tuple[str, bytes] | str:
     """The digest and the thumbnail, or why there are none."""
     try:
         if media == "photos":
-            grey = Image.fromarray(read_photo(path, min_side=8 * SIDE)).convert("L")
-            return file_digest(path), grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
+            grey = Image.fromarray(read_photo(path, min_side=8 * side)).convert("L")
+            return file_digest(path), grey.resize((side, side), Image.Resampling.BILINEAR).tobytes()
         from mozzie.media.videos import probe
 
         probe(path)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIDE = 32
+CLOSE_UP_SIDE = 128
 _FREQUENCIES = 12
 _NEIGHBOURS = 8
 # In grey levels. On real photos, copies at a third of the size and JPEG quality 40 differ by at most 6 in the worst
@@ -15,6 +16,7 @@ _NEIGHBOURS = 8
 _WORST_SPOT = 8
 _OVERALL = 2.5
 _PAIRS_AT_ONCE = 1024
+Levels = NDArray[np.float32]
 
 
 def near_copies(thumbnails: NDArray[np.uint8], known: NDArray[np.uint8] | None = None) -> NDArray[np.intp]:
@@ -49,22 +51,35 @@ def _keys(thumbnails: NDArray[np.uint8]) -> NDArray[np.float32]:
     return np.asarray((sizes[:, rows, columns] + sizes[:, columns, rows]) * weights, dtype=np.float32)
 
 
+def alike_close_up(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Whether near copies hold up at `CLOSE_UP_SIDE`, where an insect that fills one thumbnail pixel has a shape."""
+    worst, overall = _differences(first, second)
+    return worst <= 6 + 16 * overall
+
+
 def _alike(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    ours, theirs = (side - side.mean(axis=(1, 2), keepdims=True, dtype=np.float32) for side in (first, second))
+    worst, overall = _differences(first, second)
     # A faint picture must match more closely, and a blank one matches nothing.
-    limit = np.minimum(_WORST_SPOT, np.minimum(_contrast(ours), _contrast(theirs)) / 4)
-    alike = np.zeros(len(first), dtype=bool)
+    limit = np.minimum(_WORST_SPOT, np.minimum(_contrast(first), _contrast(second)) / 4)
+    # Compression errs all over; another insect on the same tray is a lone spike.
+    return np.asarray((worst < limit) & (worst <= 2 + 4 * overall) & (overall <= _OVERALL))
+
+
+def _differences(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[Levels, Levels]:
+    """For each pair in its best pose and at equal brightness: the largest difference, and the root mean square."""
+    ours, theirs = (side - side.mean(axis=(1, 2), keepdims=True, dtype=np.float32) for side in (first, second))
+    worst, overall = np.full((2, len(first)), np.inf, dtype=np.float32)
     for mirrored in (theirs, theirs[:, ::-1]):
         for turns in range(4):
             difference = np.abs(ours - np.rot90(mirrored, turns, axes=(1, 2)))
-            worst = difference.max(axis=(1, 2))
-            overall = np.sqrt(np.einsum("nij,nij->n", difference, difference)) / SIDE
-            # Compression errs all over; another insect on the same tray is a lone spike.
-            alike |= (worst < limit) & (worst <= 2 + 4 * overall) & (overall <= _OVERALL)
-    return alike
+            spread = np.sqrt(np.einsum("nij,nij->n", difference, difference)) / first.shape[1]
+            better = spread < overall
+            worst[better], overall[better] = difference.max(axis=(1, 2))[better], spread[better]
+    return worst, overall
 
 
-def _contrast(thumbnails: NDArray[np.float32]) -> NDArray[np.float32]:
+def _contrast(thumbnails: NDArray[np.uint8]) -> Levels:
     """How far the most striking spot stands out from its four neighbours."""
-    around = thumbnails[:, :-2, 1:-1] + thumbnails[:, 2:, 1:-1] + thumbnails[:, 1:-1, :-2] + thumbnails[:, 1:-1, 2:]
-    return np.asarray(np.abs(thumbnails[:, 1:-1, 1:-1] - around / 4).max(axis=(1, 2)))
+    grey = thumbnails.astype(np.float32)
+    around = grey[:, :-2, 1:-1] + grey[:, 2:, 1:-1] + grey[:, 1:-1, :-2] + grey[:, 1:-1, 2:]
+    return np.asarray(np.abs(grey[:, 1:-1, 1:-1] - around / 4).max(axis=(1, 2)))

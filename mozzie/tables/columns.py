@@ -1,5 +1,6 @@
 """Finds our columns among a table's headers."""
 
+import re
 from collections.abc import Collection, Iterable
 from functools import reduce
 from pathlib import Path
@@ -126,7 +127,10 @@ class Columns:
 
     def _require(self, header: str) -> int:
         exact = [position for position, own in enumerate(self._headers) if own == header]
-        if found := exact or self._matching([header]):
+        # Footnote marks such as † can come out of an old code page as letters that nobody can type.
+        typed = header_key(header)
+        marked = [position for position, key in enumerate(self._keys) if re.sub("[^ -~]+$", "", key) == typed != ""]
+        if found := exact or self._matching([header]) or marked:
             return self._only(header, found)
         hint = did_you_mean(header, self._headers) or f" Its headers are: {some(self._headers, 20)}."
         raise InputError(f"{self.path} has no column '{header}'.{hint}")

@@ -87,7 +87,11 @@ def _workbook_rows(path: Path, keys: set[str], name: str | None, notes: Notes) -
         if name is not None and name not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{name}'.{did_you_mean(name, book.sheet_names)}")
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = {title: _sheet_rows(book.get_sheet_by_name(title)) for title in ([name] if name else shown)}
+        merged = path.suffix.lower() != ".ods"  # Calamine cannot tell which of its cells are merged.
+        sheets = {
+            title: _sheet_rows(book.get_sheet_by_name(title, load_merged_cells=merged))
+            for title in ([name] if name else shown)
+        }
     fits = {title: _find_header(rows, keys)[0][0] for title, rows in sheets.items() if rows}
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:

@@ -134,6 +134,6 @@ def _note_weak_labels(rows: pd.DataFrame, tasks: list[str], notes: Notes) -> Non
         if len(spread) == 1:
             notes.doubt(f"{task} has one class only: {spread.index[0]}.")
         elif len(lonely := spread.index[spread == 1]):
-            notes.doubt(f"{task}: all of {some(lonely)} lies in one group, so no fold both learns and tests it.")
+            notes.doubt(f"{task}: no fold can both learn and test a class that lies in one group: {some(lonely)}.")
     if tasks and (bare := int((rows[tasks] == "").all(axis=1).sum())):
         notes.say(f"No label at all in {counted(bare, 'row')}.")
