@@ -11,7 +11,7 @@ from mozzie.report.ablation import LEGEND, ablation_table, level_sets, variant_t
 from mozzie.report.content import Report
 from mozzie.report.table import Table, printable
 
-_UNLIMITED = 10_000
+_ROOMY, _UNLIMITED = 90, 10_000  # columns
 
 
 def print_summary(report: Report) -> None:
@@ -22,7 +22,8 @@ def print_summary(report: Report) -> None:
         for levels in level_sets(report, task):
             wide = ablation_table(report, task, levels)
             fits = (
-                console.measure(_grid(wide), options=console.options.update_width(_UNLIMITED)).maximum <= console.width
+                console.measure(_grid(console, wide), options=console.options.update_width(_UNLIMITED)).maximum
+                <= console.width
             )
             tables += [wide] if fits else [ablation_table(report, task, [level]) for level in levels]
     for table in (*tables, *variant_tables(report, described=False)):
@@ -38,13 +39,14 @@ def print_summary(report: Report) -> None:
 def _show(console: Console, title: str, table: Table, marks: Sequence[str]) -> None:
     console.print()
     console.print(printable(f"{title}: {table.heading(marks)}"), style="bold")
-    console.print(_grid(table))
+    console.print(_grid(console, table))
     if table.caption:
         console.print(printable(table.caption), style="dim")
 
 
-def _grid(table: Table) -> RichTable:
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+def _grid(console: Console, table: Table) -> RichTable:
+    gap = int(console.width >= _ROOMY)
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap, 0, 0))
     for column, numeric in zip(table.columns, table.numeric, strict=True):
         grid.add_column(printable(column), justify="right" if numeric else "left", overflow="fold")
     for row in table.rows:

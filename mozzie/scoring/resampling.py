@@ -52,14 +52,15 @@ class Groups:
     def ratio(self, part: np.ndarray, whole: np.ndarray, *, averaged: bool = False) -> Estimate:
         """sum(part) / sum(whole) for each column of (row, column); NaN where the whole is 0.
 
-        For columns that are to be `averaged`, the imagined group shrinks as independent errors do in a mean.
+        For columns that are to be `averaged`, the imagined mistakes shrink as independent errors do in a mean. The
+        imagined successes do not: few groups bias each F1 downwards, and a bias does not average out.
         """
         part, whole = self.total(part), self.total(whole)
         weight, right = imagined_group()
         with np.errstate(invalid="ignore"):
             extra = weight[:, None] * (whole**2).sum(axis=0) / whole.sum(axis=0)  # as large as the typical row's group
             if averaged:
-                extra /= np.sqrt(whole.shape[1])
+                extra[~right] /= np.sqrt(whole.shape[1])
             draws = (self.resample(part) + extra * right[:, None]) / (self.resample(whole) + extra)
             return Estimate(part.sum(axis=0) / whole.sum(axis=0), draws)
 

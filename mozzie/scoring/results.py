@@ -73,7 +73,15 @@ def _by_class(outcomes: Outcomes) -> Iterator[Score]:
         "f1": (2 * (actual & called), actual.astype(int) + called),
     }
     for metric, (part, whole) in ratios.items():
-        yield from _named([f"{metric}:{name}" for name in outcomes.classes], outcomes.groups.ratio(part, whole))
+        estimate = outcomes.groups.ratio(part, whole)
+        if metric != "specificity":
+            estimate = _open_where_untested(estimate, actual)
+        yield from _named([f"{metric}:{name}" for name in outcomes.classes], estimate)
+
+
+def _open_where_untested(by_class: Estimate, actual: np.ndarray) -> Estimate:
+    """A class that is only ever an answer scores 0, but with rows of its own it could score anything."""
+    return Estimate(by_class.value, np.where(actual.any(axis=0), by_class.draws, imagined_group()[1][:, None]))
 
 
 def _averaged_f1(outcomes: Outcomes) -> Iterator[Score]:
@@ -85,8 +93,7 @@ def _averaged_f1(outcomes: Outcomes) -> Iterator[Score]:
     support = outcomes.groups.total(actual)
     value = np.array([f1.value.mean(), np.average(f1.value, weights=support.sum(axis=0))])
     weighted = np.average(f1.draws, axis=1, weights=outcomes.groups.resample(support))
-    # A class that is only ever an answer scores 0, but nothing is known of how it would do: it could be anything.
-    macro = np.where(actual.any(axis=0), f1.draws, imagined_group()[1][:, None]).mean(axis=1)
+    macro = _open_where_untested(f1, actual).draws.mean(axis=1)
     return _named(["macro_f1", "weighted_f1"], Estimate(value, np.column_stack([macro, weighted])))
 
 
