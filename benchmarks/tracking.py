@@ -25,6 +25,9 @@ from mozzie.experiments.detectors.training import bootstrap_detector
 
 FLY_CLIP, FLY_RATE = "videos/flies/w1118_m_2_1.mov", 29
 FLY_CROP = 100, 136, 1112, 380  # FreeClimber looked only here: left, top, width, height.
+# Its y is the height above its lowest detection. Its origin in the frame is the commonest offset between its points
+# and those of background subtraction.
+FLY_ORIGIN = 118, 512.5
 
 
 def measure(videos: list[Path], out: Path, options: dict) -> None:
@@ -71,15 +74,14 @@ def larvae(data: Path, out: Path) -> None:
     tracks["video"] = tracks["video"].str.removeprefix(f"{folder}/")
     truth = read_truth(folder)
     report(truth, by_frame(tracks, truth))
-    print(
-        f"{tracks.groupby('video')['track'].nunique().sum()} tracks of {truth.groupby(['video', 'animal']).ngroups} animals"
-    )
+    counts = tracks.groupby(["video", "track"]).ngroups, truth.groupby(["video", "animal"]).ngroups
+    print("{} tracks of {} animals".format(*counts))
 
 
 def flies(data: Path, out: Path) -> None:
     clip, (left, top, width, height) = data / FLY_CLIP, FLY_CROP
     theirs = pd.read_csv(clip.with_suffix(".filtered.csv"))
-    theirs = theirs.assign(video=str(clip), x=theirs["x"] + left, y=theirs["y"] + top, still=False)
+    theirs = theirs.assign(video=str(clip), x=FLY_ORIGIN[0] + theirs["x"], y=FLY_ORIGIN[1] - theirs["y"], still=False)
     for name, options in fly_methods(clip).items():
         tracks = pd.read_csv(tracked([clip], out / f"flies-{name}", frame_rate=FLY_RATE, **options))
         inside = tracks["x"].between(left, left + width) & tracks["y"].between(top, top + height)

@@ -11,6 +11,7 @@ import pandas as pd
 from mozzie.config.settings import Settings
 from mozzie.datamodules.splits import Roles
 from mozzie.preparation.inputs import Inputs
+from mozzie.tables.samples import Samples
 
 FINAL = -1  # The fold number of a fit on all groups but a hold-out.
 
@@ -21,7 +22,7 @@ class Shipment:
 
     folder: Path
     detector: Path | None
-    marks: tuple[str, ...]
+    samples: Samples
     provenance: dict[str, Any]
 
 

@@ -54,11 +54,15 @@ def prediction_table(
     unfamiliar = novelty.score(outputs.embeddings[0]) if novelty and len(answered) else np.nan
     table = answer_table(inputs.rows.iloc[answered], tasks, chances, frame=frames, unfamiliar=unfamiliar, status="ok")
     missed = np.flatnonzero(wanted & (inputs.statuses != "ok"))
-    blanks = [
-        _identify(inputs.rows.iloc[missed], task).assign(predicted="", reported="", status=inputs.statuses[missed])
-        for task in tasks
-    ]
-    return pd.concat([table, *blanks] if len(missed) else [table], ignore_index=True).assign(level=inputs.level)
+    blanks = blank_table(inputs.rows.iloc[missed], tasks, inputs.statuses[missed])
+    return pd.concat([table, blanks], ignore_index=True).assign(level=inputs.level)
+
+
+def blank_table(rows: pd.DataFrame, tasks: Sequence[TaskCard], statuses: NDArray[np.str_]) -> pd.DataFrame:
+    """Files with no answer. They count as errors."""
+    nothing = pd.array([None] * len(rows), dtype="Int64")
+    columns = {"predicted": "", "reported": "", "confidence": np.nan, "frame": nothing, "status": statuses}
+    return pd.concat([_identify(rows, task).assign(**columns) for task in tasks], ignore_index=True)
 
 
 def answer_table(

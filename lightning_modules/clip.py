@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch.nn.functional import normalize, scaled_dot_product_attention
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.files import digest
-from mozzie.lightning_modules.clip_weights import load_clip
+from mozzie.lightning_modules.clip_weights import load_clip, save_without_weights
 from mozzie.lightning_modules.network import Answer, Branch, BranchedNetwork, Network, Normalise
 
 MAX_LOGIT_SCALE = math.log(100)
@@ -202,6 +203,9 @@ class ClipNetwork(Network):
     def explained_layers(self) -> dict[str, nn.Module]:
         return self.image.explained_layers()
 
+    def save_sources(self, folder: Path) -> None:
+        save_without_weights(self.config, self.tokenizer, folder)
+
     def settle(self) -> None:
         with torch.no_grad():
             self.settled_classes = self.embed_classes()
@@ -238,3 +242,6 @@ class ClipVisionNetwork(BranchedNetwork):
 
     def explained_layers(self) -> dict[str, nn.Module]:
         return self.image.explained_layers()
+
+    def save_sources(self, folder: Path) -> None:
+        save_without_weights(self.config, self.tokenizer, folder)

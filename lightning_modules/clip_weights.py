@@ -54,6 +54,11 @@ def load_clip(name: str, pretrained: bool) -> tuple[CLIPModel, CLIPTokenizer]:
     return model.float(), tokenizer
 
 
+def save_without_weights(config: CLIPConfig, tokenizer: CLIPTokenizer, folder: Path) -> None:
+    config.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
 def rename_open_clip(state: dict[str, Tensor]) -> dict[str, Tensor]:
     renamed = {}
     for key, tensor in state.items():

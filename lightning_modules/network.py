@@ -1,6 +1,7 @@
 """What all networks share: a frozen part whose output can be cached, and a part that learns."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -35,6 +36,9 @@ class Network(nn.Module):
     def explained_layers(self) -> dict[str, nn.Module]:
         """The layers that Grad-CAM looks at."""
         return {}
+
+    def save_sources(self, folder: Path) -> None:
+        """Write whatever building this network offline takes, besides its settings and weights."""
 
     def settle(self) -> None:
         """Training is over: compute once whatever no longer depends on the input."""

@@ -1,4 +1,4 @@
-"""The error that users can mend."""
+"""Errors that reach the user as one message."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(Exception):
     """A fault in the input or the call. The command line prints it and exits with status 2."""
+
+
+class StudyError(Exception):
+    """Some of a study's fits failed, and the rest finished. The command line exits with status 1."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """What the terminal shows: notes and progress, on standard error."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -13,11 +14,21 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def say(message: str) -> None:
-    console.print(message)
+    console.print(without_passwords(message))
 
 
 def warn(message: str) -> None:
-    console.print(f"Warning: {message}", style="yellow")
+    console.print(f"Warning: {without_passwords(message)}", style="yellow")
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?i)(password=)[^&\s]+", r"\1***", re.sub(r"(://[^/:\s]*:)\S*@", r"\1***@", text))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def progress_bar() -> Progress:

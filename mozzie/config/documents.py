@@ -65,7 +65,8 @@ def validate(model: type[Model], values: object, source: str) -> Model:
         if fault["type"] == "extra_forbidden":
             hint = did_you_mean(str(fault["loc"][-1]), _keys(model))
             raise InputError(f"{source}: unknown key '{key}'.{hint}") from error
-        raise InputError(f"{source}: {key or 'the value'} cannot be {fault['input']!r:.80}: {fault['msg']}.") from error
+        subject = f"{key} cannot be {fault['input']!r:.80}: " if key else ""
+        raise InputError(f"{source}: {subject}{fault['msg'].removeprefix('Value error, ')}.") from error
 
 
 def _values(document: object) -> Iterator[object]:

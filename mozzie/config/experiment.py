@@ -32,8 +32,8 @@ class Dimension(Frozen):
     """One searched setting: a list of choices, or a range."""
 
     choices: tuple[Any, ...] = ()
-    low: int | float | None = None
-    high: int | float | None = None
+    low: float | None = None
+    high: float | None = None
     log: bool = False
 
     @model_validator(mode="after")

@@ -1,8 +1,8 @@
 """The settings of one variant: everything that one fit depends on."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mozzie.config.base import Frozen
 from mozzie.config.data import DataSettings
@@ -58,6 +58,7 @@ class Settings(DataSettings):
     crop: bool = True
     detector: DetectorSettings = DetectorSettings()
     score_pipeline: bool = True
+    compare_detectors: tuple[str, ...] = ()
     view: ViewSettings = ViewSettings()
     augmentation: Augmentation | None = None
     cached_views: int = Field(0, ge=0)
@@ -104,6 +105,16 @@ class Settings(DataSettings):
     checkpoint_seconds: float = Field(120, ge=0)
     explain: bool = True
 
+    @model_validator(mode="after")
+    def _network_fits_inputs(self) -> Self:
+        if (self.network == "kinematics") != (self.media == "videos" and self.view.mask == "kinematics"):
+            raise ValueError("`network: kinematics` and `view.mask: kinematics` go together, on videos")
+        if (self.network, self.media) in {("yolo", "videos"), ("clip_lstm", "photos")}:
+            raise ValueError(f"the network {self.network} cannot read {self.media}")
+        if self.network in ("clip", "clip_lstm") and len(self.task_names[: self.max_tasks]) > 1:
+            raise ValueError("CLIP learns one task: add `max_tasks: 1`")
+        return self
+
     @property
     def clip_frames(self) -> int:
         """How many consecutive inputs the network reads together."""
@@ -111,4 +122,5 @@ class Settings(DataSettings):
 
     def decisive(self) -> dict[str, object]:
         """The settings that a fold's result depends on. The others may change when a study resumes."""
-        return self.model_dump(mode="json", exclude={"max_folds", "checkpoint_seconds", "explain", "slice_by"})
+        free = {"max_folds", "checkpoint_seconds", "explain", "slice_by", "compare_detectors"}
+        return self.model_dump(mode="json", exclude=free | (set() if self.warm_start else {"first_set"}))

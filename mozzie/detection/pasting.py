@@ -112,7 +112,7 @@ class Paster:
         opacity = (opacity * rng.uniform(0.8, 1.15)).clip(0, 1)
         body = opacity > 0.35
         darkening = opacity * (tile - cutout.tone).clip(0)
-        if not body.any() or darkening[body].mean() < 0.25 * stage.contrast:
+        if not body.any() or darkening[body].mean() < 0.35 * stage.contrast:
             return []
         tile -= darkening
         left, top, width, height = cv2.boundingRect(body.view(np.uint8))

@@ -18,7 +18,6 @@ CARD = "model.json"
 GRAPH = "classifier.onnx"
 WEIGHTS = "classifier.safetensors"
 NOVELTY = "novelty.safetensors"
-SEEN = "seen.safetensors"
 DETECTOR = "detector"
 CLIP = "clip"
 

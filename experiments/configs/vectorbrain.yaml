@@ -1,0 +1,112 @@
+# VectorBrain: YOLO crops a specimen, and a multi-task EfficientNet names its species, sex and abdomen status.
+name: vectorbrain
+media: photos
+network: vectorbrain
+backbone: efficientnet_b1.ra4_e3600_r240_in1k
+
+# Each class lists its other spellings. Case, spaces, dots, hyphens and underscores never matter.
+# Classes that are not listed are kept as the table spells them.
+tasks:
+  species:
+    classes:
+      Anopheles funestus: [An. funestus, A. funestus, funestus, Anopheles funestus s.l., An. funestus s.l.]
+      Anopheles gambiae: [An. gambiae, A. gambiae, gambiae, Anopheles gambiae s.l., An. gambiae s.l.]
+      Anopheles other: [An. other, other Anopheles, Anopheles others]
+      Culex: [Cx., Culex sp., Culex spp.]
+      Aedes: [Ae., Aedes sp., Aedes spp.]
+      Mansonia: [Ma., Mansonia sp., Mansonia spp.]
+      Non-Mosquito: [not mosquito, not a mosquito, non-mosquitoes]
+  sex:
+    classes:
+      Female: [F, fem, females, ♀]
+      Male: [M, males, ♂]
+    not_applicable:
+      species: [Non-Mosquito]
+  abdomen:
+    classes:
+      Unfed: [UF, U, not fed, non-fed, not blood fed, non-blood-fed]
+      Fully Fed: [FF, BF, fed, full fed, blood fed, freshly fed, engorged]
+      Gravid: [G, GR]
+    not_applicable:
+      species: [Non-Mosquito]
+      sex: [Male]
+
+variants:
+  full:
+    description: Crops, fused EfficientNet-B1, a branch per task
+    origin: paper
+    published: accuracy 94.44 % on species, 97.66 % on sex, 82.20 % on abdomen
+  no_crop: {description: Whole photos, origin: paper, published: over 5 points lower on species, crop: false}
+  no_fusion: {description: The late feature map only, fusion: false}
+  single_task: {description: The first task alone, max_tasks: 1}
+  no_weighted_sampling: {description: Every photo equally often, sampling: uniform}
+  no_augmentation: {description: The crops as they are, augmentation: null}
+  pretrained_domain:
+    description: Starts from a model of another mosquito set (first_set)
+    origin: paper
+    published: 2 points higher on species than from ImageNet
+    warm_start: true
+  resnet18: {description: ResNet-18 backbone, origin: paper, backbone: resnet18.a1_in1k}
+  densenet121: {description: DenseNet-121 backbone, origin: paper, backbone: densenet121.ra_in1k}
+  mobilenetv2: {description: MobileNetV2 backbone, origin: paper, backbone: mobilenetv2_100.ra_in1k}
+  efficientnet_b4: {description: EfficientNet-B4 backbone, origin: paper, backbone: efficientnet_b4.ra2_in1k}
+  vit_large: {description: ViT-L/16 backbone, origin: paper, backbone: vit_large_patch16_224.augreg_in21k_ft_in1k}
+  yolo_one_step:
+    description: YOLO finds the insect and names the species
+    origin: paper
+    published: 8.5 points lower on species
+    network: yolo
+  image_split: {description: "What a split by photo, not by specimen, would claim", group_by: image}
+  shuffled_labels: {description: "Trained on other specimens' labels, so it should be at chance", shuffle_labels: true}
+
+profile: best
+profiles:
+  paper:
+    summary: The published protocol.
+    learning_rate: 0.005
+    schedule: constant
+    max_epochs: 100
+    monitor: val_accuracy
+    patience: 10
+    augmentation: {flip: true, rotate: 90, zoom: 0.1, colour: 0.2}
+    calibrate: false
+    cutoff: 0.8
+    detector: {model: yolov5s, image_size: 640, epochs: 100}
+    compare_detectors: [yolov5n, yolov5s, yolov5m, yolov5l, faster_rcnn]
+
+  best:
+    summary: Fine-tunes with warm-up, cosine decay, label smoothing, full rotations and colour changes.
+    skip: [efficientnet_b4, vit_large]
+    learning_rate: 0.001
+    head_rate_factor: 3
+    weight_decay: 0.05
+    label_smoothing: 0.1
+    batch_size: 16
+    max_epochs: 30
+    rebalance: 0.5
+    augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
+    detector: {model: yolo11n, image_size: 160, epochs: 150}
+    variants:
+      vit_large: {learning_rate: 0.00003, head_rate_factor: 100}
+
+  quick:
+    summary: The backbone is frozen and sees five augmented views of each photo; only fusion and branches learn.
+    skip: [efficientnet_b4, vit_large, densenet121, yolo_one_step]
+    frozen_depth: 1
+    cached_views: 5
+    learning_rate: 0.005
+    weight_decay: 0.05
+    label_smoothing: 0.1
+    max_epochs: 15
+    validation_share: 0.1
+    rebalance: 0.5
+    augmentation: {flip: true, rotate: 20, zoom: 0.1, colour: 0.1, tint: 0.05}
+    detector: {model: yolo11n, image_size: 128, epochs: 50}
+
+search:
+  space:
+    learning_rate: {low: 0.0002, high: 0.01, log: true}
+    weight_decay: {low: 0.001, high: 0.2, log: true}
+    dropout: {low: 0.0, high: 0.5}
+    rebalance: {low: 0.0, high: 1.0}
+    tasks.sex.weight: {low: 0.25, high: 2.0, log: true}

@@ -1,0 +1,48 @@
+"""The files that every scored run leaves: predictions, results and the report."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mozzie.preparation.inputs import NO_FRAME, Inputs
+from mozzie.report.content import Gallery, Report
+from mozzie.tables.writing import write_table
+
+_SAMPLES = 12
+
+
+def with_slices(predictions: pd.DataFrame, rows: pd.DataFrame, slice_by: Sequence[str]) -> pd.DataFrame:
+    by_file = rows.set_index("file")
+    columns = {name: predictions["file"].map(by_file[name]) for name in slice_by if name not in predictions}
+    return predictions.assign(**columns)
+
+
+def write_results(report: Report, out: Path) -> None:
+    from mozzie.report.page import write_report
+
+    marks = "; ".join(report.marks)
+    write_table(report.predictions.assign(marks=marks), out / "predictions.csv")
+    write_table(report.results.assign(marks=marks), out / "results.csv")
+    write_report(report, out)
+
+
+def picture_finder(inputs: Inputs) -> Callable[[str, int | None], np.ndarray]:
+    """Looks up what the network saw of a file's frame."""
+    files = inputs.rows["file"].to_numpy()[inputs.row_of_item]
+
+    def picture_of(file: str, frame: int | None) -> np.ndarray:
+        (items,) = np.nonzero((files == file) & ((inputs.frames == frame) | (frame in (None, NO_FRAME))))
+        return inputs.stack.array[items[len(items) // 2]] if len(items) else np.zeros_like(inputs.stack.array[0])
+
+    return picture_of
+
+
+def sample_gallery(inputs: Inputs) -> Gallery:
+    """Some inputs of each class in turn."""
+    items = inputs.rows.iloc[inputs.row_of_item].reset_index(drop=True).sample(frac=1, random_state=0)
+    labels = items[next(iter(inputs.classes))]
+    shown = labels.groupby(labels).cumcount().sort_values(kind="stable").index[:_SAMPLES]
+    pictures = sorted(((labels[item] or "not labelled", inputs.stack.array[item]) for item in shown), key=lambda each: each[0])
+    return Gallery("What the network sees", "Inputs after cropping or masking, drawn at random.", pictures, 6)

@@ -1,0 +1,119 @@
+"""Writes a fitted network as a model folder, and builds it again from one."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import save_file as save_arrays
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from mozzie.config.settings import ClipSettings, Settings
+from mozzie.experiments.job import Job, Shipment
+from mozzie.files import atomic
+from mozzie.lightning_modules.building import build_module
+from mozzie.lightning_modules.network import Network
+from mozzie.scoring.novelty import Novelty
+from mozzie.serving.card import CARD, CLIP, DETECTOR, GRAPH, NOVELTY, WEIGHTS, Card, TaskCard, read_card
+from mozzie.serving.model import Model
+from mozzie.serving.seen import write_seen
+
+# What rebuilding the network and reading labels take. Paths and column names stay behind.
+_KEPT = {"media", "tasks", "missing", "network", "backbone", "fusion", "head_width", "frozen_depth", "lstm_frames"}
+_KEPT |= {"image_size", "max_tasks", "clip", "view", "crop"}
+
+
+class Graph(nn.Module):
+    """A network as it is exported: float32 in; each task's logits, then the first task's embedding, out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        logits, embeddings = self.network(inputs)
+        return *logits, embeddings[0]
+
+
+def write_model(
+    job: Job, shipment: Shipment, network: Network, tasks: Sequence[TaskCard], novelty: Novelty | None
+) -> None:
+    settings, network = job.settings, network.cpu()
+    kept = settings.model_dump(mode="json", include=_KEPT)
+    kept["clip"]["model"] = CLIP
+    card = Card(
+        media=settings.media,
+        tasks=tuple(tasks),
+        image_size=job.inputs.stack.array.shape[1],
+        has_detector=shipment.detector is not None,
+        view=settings.view if settings.media == "videos" else None,
+        clip_frames=settings.clip_frames,
+        vote=settings.vote,
+        marks=shipment.samples.marks,
+        provenance=shipment.provenance,
+        settings=kept,
+    )
+    held_out = np.flatnonzero(job.roles[job.inputs.row_of_item] == "val")
+    sample = job.inputs.stack.array[np.resize(held_out, max(4, settings.clip_frames))]
+    with atomic(shipment.folder) as draft:
+        draft.mkdir()
+        (draft / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        save_file({name: tensor.contiguous() for name, tensor in network.state_dict().items()}, draft / WEIGHTS)
+        if novelty:
+            save_arrays(novelty.to_arrays(), draft / NOVELTY)
+        if shipment.detector:
+            shutil.copytree(shipment.detector, draft / DETECTOR, ignore=lambda _, names: [n for n in names if not n.startswith("detector.")])
+        network.save_sources(draft / CLIP)
+        write_seen(shipment.samples, draft)
+        _export_onnx(network, card, torch.from_numpy(sample).float(), draft / GRAPH)
+        _check_graph(network, Model(draft), sample)
+
+
+def load_network(folder: Path) -> Any:
+    """The torch network of a model folder, in evaluation mode. Nothing is downloaded."""
+    card = read_card(folder)
+    values = card.settings | {"pretrained": False, "clip": card.settings["clip"] | {"model": str(folder / CLIP)}}
+    network = build_module(Settings.model_validate(values), {task.name: list(task.classes) for task in card.tasks}).network
+    network.load_state_dict(load_file(folder / WEIGHTS))
+    network.eval().settle()
+    return network
+
+
+def prompt_vectors(folder: Path, prompts: Mapping[str, str]) -> np.ndarray:
+    """For `Model.prompt_vectors`. A class that `prompts` does not name keeps its own."""
+    card, network = read_card(folder), load_network(folder)
+    own = ClipSettings.model_validate(card.settings["clip"])
+    network.set_inference_prompts([prompts.get(name, own.prompts_for(name).inference) for name in card.tasks[0].classes])
+    with torch.no_grad():
+        classes = network.embed_classes()
+        return np.asarray(network.similarity(classes, torch.eye(classes.shape[1])))
+
+
+def _export_onnx(network: Network, card: Card, sample: Tensor, path: Path) -> None:
+    # An LSTM's graph takes one clip; any other takes a batch of any size.
+    dynamic = ({0: torch.export.Dim("batch")},) if card.clip_frames == 1 else None
+    program = torch.onnx.export(
+        Graph(network).eval(),
+        (sample if dynamic else sample[: card.clip_frames],),
+        input_names=["inputs"],
+        output_names=[*(f"logits_{task.name}" for task in card.tasks), "embedding"],
+        dynamic_shapes=dynamic,
+        verbose=False,
+    )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # It holds this machine's paths.
+    program.save(path, external_data=False)
+
+
+def _check_graph(network: Network, model: Model, sample: np.ndarray) -> None:
+    sample = sample[: len(sample) // model.card.clip_frames * model.card.clip_frames]
+    with torch.no_grad():
+        expected = network(torch.from_numpy(sample)).logits
+    for ours, theirs in zip(expected, model.run(sample)[0], strict=True):
+        gap = float((ours.softmax(1) - torch.from_numpy(theirs).softmax(1)).abs().max())
+        if not gap < 1e-3:
+            raise RuntimeError(f"The ONNX graph's probabilities differ from the trained network's by {gap:.2g}.")

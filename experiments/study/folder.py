@@ -1,0 +1,103 @@
+"""The run folder, and the record that keeps other data or settings out of it."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mozzie.config.experiment import flatten
+from mozzie.config.settings import Settings
+from mozzie.errors import InputError
+from mozzie.experiments.job import FINAL, FoldResult
+from mozzie.files import digest, file_digest, write_text
+
+FORMAT_VERSION = 1
+_OUTPUTS = "config.yaml", "best.yaml", "splits.csv", "predictions.csv", "results.csv", "report.html", "model", "folds"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self._file = path, path / "study.json"
+        self.record: dict[str, Any] = {}
+        if self._file.exists():
+            self.record = json.loads(self._file.read_bytes())
+            if self.record["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer mozzie.")
+        elif taken := [name for name in _OUTPUTS if (path / name).exists()]:
+            raise InputError(f"{path} holds a {taken[0]} that is not from a study. Choose another --out.")
+
+    def claim(self, purpose: dict[str, Any], data: str, base: Settings) -> None:
+        """Start the record, or check that this is the study that it describes."""
+        study = {"purpose": purpose, "data": data, "base": _describe(base)}
+        if self.record and (changed := self._what_changed(study)):
+            if self._has_results("*"):
+                raise InputError(f"{self.path} holds a study with {changed}. Choose another --out.")
+            self.record = {}
+        if not self.record:
+            self.update(format_version=FORMAT_VERSION, id=uuid.uuid4().hex, variants={}, **study)
+
+    def admit(self, name: str, settings: Settings) -> None:
+        known, described = self.record["variants"].get(name), _describe(settings)
+        if known and (changed := _changed_setting(known, described)):
+            if self._has_results(name):
+                raise InputError(f"{self.path} holds {name} with {changed}. Rename the variant, or change --out.")
+        elif known:
+            return
+        self.update(variants=self.record["variants"] | {name: described})
+
+    def update(self, **entries: Any) -> None:
+        self.record |= entries
+        write_text(self._file, json.dumps(self.record, indent=1))
+
+    def result(self, name: str, fold: int) -> FoldResult:
+        return FoldResult(self.path / "folds" / name / ("final" if fold == FINAL else str(fold)))
+
+    def _has_results(self, name: str) -> bool:
+        return any(any(self.path.glob(f"folds/{name}/{pattern}")) for pattern in ("*/summary.json", "*.ckpt"))
+
+    def _what_changed(self, study: dict[str, Any]) -> str:
+        if self.record["purpose"] != study["purpose"]:
+            return "another search space" if self.record["purpose"] and study["purpose"] else "another command"
+        setting = _changed_setting(self.record["base"], study["base"])
+        return setting or ("other files, labels or splits" if self.record["data"] != study["data"] else "")
+
+
+@contextmanager
+def open_run_folder(path: Path) -> Iterator[RunFolder]:
+    if path.is_file():
+        raise InputError(f"{path} is a file. --out takes a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"Another command is using {path}. Use --workers to run side by side.") from error
+    try:
+        folder = RunFolder(path.resolve())
+        for draft in (*path.glob(".draft-*"), *path.glob("folds/*/.draft-*")):  # left by a killed command
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+        yield folder
+    finally:
+        lock.release()
+
+
+def _describe(settings: Settings) -> dict[str, Any]:
+    """The settings, and the contents of the weights that they name."""
+    named = [settings.detector.weights, settings.detector.model, settings.first_set if settings.warm_start else None]
+    paths = [Path(name) for name in named if name]
+    files = [file for path in paths for file in (path, *sorted(path.glob("*.safetensors"))) if file.is_file()]
+    return {"settings": settings.decisive(), "files": digest([file_digest(file) for file in files])}
+
+
+def _changed_setting(before: dict[str, Any], now: dict[str, Any]) -> str:
+    # Read through Settings, so that a key that is newer than the record has its default.
+    old, new = flatten(Settings.model_validate(before["settings"]).decisive()), flatten(now["settings"])
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            return f"{key} = {old.get(key)!s:.60}, not {new.get(key)!s:.60}"
+    return "other given weights" if before["files"] != now["files"] else ""

@@ -1,0 +1,76 @@
+"""The parts of a study's report that only the page shows: pictures, embeddings and side tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mozzie.experiments.reporting import picture_finder, sample_gallery
+from mozzie.experiments.study.study import Study
+from mozzie.files import digest
+from mozzie.report.content import Gallery, Report
+from mozzie.tables.writing import write_table
+from mozzie.terminal import say
+
+
+def illustrations(study: Study, report: Report) -> dict[str, Any]:
+    """Fields for `Report`."""
+    names = list(report.variants["variant"])
+    settings = study.experiment.settings[report.reference]
+    inputs = study.source_of(settings).inputs(settings)
+    fields: dict[str, Any] = {"galleries": [], "extra_tables": _published(study, names) | _detectors(study)}
+    if inputs.level != "video":
+        fields |= {"galleries": [sample_gallery(inputs)], "picture_of": picture_finder(inputs)}
+    explained = study.folder.result(report.reference, 0).folder / "explained.npz"
+    if explained.exists() and settings.explain:
+        with np.load(explained) as arrays:
+            fields["embeddings"] = _embeddings(arrays, inputs.classes)
+            if "cams" in arrays:
+                fields["galleries"].append(_heat_maps(arrays, next(iter(inputs.classes.values()))))
+    for name in names:
+        if behaviour := study.source.behaviour(study.experiment.settings[name]):
+            return fields | behaviour
+    return fields
+
+
+def _embeddings(arrays: Any, classes: dict[str, list[str]]) -> dict[str, tuple[np.ndarray, list[str]]]:
+    found = {}
+    for number, (task, names) in enumerate(classes.items()):
+        labels = arrays["labels"][:, number]
+        rows = arrays[f"embeddings_{number}"][labels >= 0].astype(np.float32)
+        found[task] = rows, [names[label] for label in labels[labels >= 0]]
+    return found
+
+
+def _heat_maps(arrays: Any, classes: list[str]) -> Gallery:
+    layers = arrays["cam_layers"].tolist()
+    pictures = [
+        pair
+        for label, row in zip(arrays["cam_labels"], arrays["cams"], strict=True)
+        for pair in zip([classes[label], *layers], row, strict=True)
+    ]
+    caption = "Grad-CAM for the class that the first fold's network chose, on its first test sample of each class."
+    return Gallery("Where the network looks", caption, pictures, len(layers) + 1 if len(layers) > 1 else 4)
+
+
+def _published(study: Study, names: list[str]) -> dict[str, pd.DataFrame]:
+    rows = [(name, text) for name in names if (text := study.experiment.variants[name].published)]
+    title = "Figures published, on the authors' private data"
+    return {title: pd.DataFrame(rows, columns=["variant", "published"])} if rows else {}
+
+
+def _detectors(study: Study) -> dict[str, pd.DataFrame]:
+    base, rows = study.experiment.base, study.source.rows
+    if not base.compare_detectors or "cx" not in rows or rows["cx"].isna().all():
+        return {}
+    path, stamp = study.folder.path / "detectors.csv", digest(base.compare_detectors)
+    if not path.exists() or study.folder.record.get("detectors") != stamp:
+        from mozzie.experiments.detectors.command import compare_detectors
+
+        train, val, test = (rows[study.source.folds[0] == role] for role in ("train", "val", "test"))
+        with study.stopwatch.stage("detector table"):
+            table = compare_detectors(train, val, test, base.detector, base.compare_detectors, base.seed)
+        write_table(table.assign(marks="; ".join(study.marks)), path)
+        study.folder.update(detectors=stamp)
+        say(f"Detectors, on the first fold ({', '.join(study.marks) or 'test groups'}):\n{table.round(3).to_string(index=False)}")
+    return {"Detectors, on the first fold": pd.read_csv(path).drop(columns="marks")}

@@ -1,0 +1,103 @@
+"""`train`: cross-validate one variant, then fit the model to ship."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from mozzie.config.loading import load_experiment, require_known
+from mozzie.errors import InputError
+from mozzie.experiments.job import FINAL, Shipment
+from mozzie.experiments.study.outputs import write_outputs
+from mozzie.experiments.study.study import Engines, Study, open_study
+from mozzie.experiments.study.variants import fit_final, run_variants
+from mozzie.experiments.tracking import code_version
+from mozzie.files import digest
+from mozzie.tables.writing import write_table
+from mozzie.terminal import say
+
+HOLDOUT = "holdout.csv"
+
+
+def train(
+    experiment: str | Path,
+    data: str | Path,
+    out: str | Path,
+    *,
+    variant: str | None = None,
+    profile: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    storage: str | None = None,
+) -> pd.DataFrame:
+    """Write the run folder `out` with the model in `out/model`, and return the table of `results.csv`.
+
+    Where the profile lists several variants to train, the one with the best validation accuracy is shipped.
+    """
+    loaded = load_experiment(experiment, profile, overrides)
+    names = [variant] if variant else list(loaded.train)
+    require_known("variant", names, loaded.variants)
+    if any(loaded.settings[name].network == "yolo" for name in names):
+        raise InputError("A one-step YOLO is a row of `mozzie ablate`; it makes no model folder.")
+    with open_study(loaded, Path(data), Path(out), Engines(workers, ray, storage)) as study:
+        whole = run_variants(study, names, featured=names)
+        finished = [name for name in names if name in whole]
+        if not finished:
+            study.raise_failures()
+        chosen = max(finished, key=lambda name: _validation_accuracy(study, name))
+        if len(names) > 1:
+            study.notes.append(f"Of {' and '.join(names)}, {chosen} did best on validation data, and is the model.")
+            say(study.notes[-1])
+        results = write_outputs(study, whole, chosen, train=names).results
+        _ship(study, chosen, results[results["variant"] == chosen])
+        return results
+
+
+def _validation_accuracy(study: Study, name: str) -> float:
+    folds = study.folds_of(study.experiment.settings[name])
+    return fmean(study.folder.result(name, fold).summary["validation_accuracy"] for fold in folds)
+
+
+def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
+    settings = study.experiment.settings[name]
+    source, folder = study.source_of(settings), study.folder.path / "model"
+    folds = len(study.folds_of(settings))
+    stamp = digest(name, folds)
+    if folder.exists() and study.folder.record.get("shipped") == stamp:
+        return
+    if not folder.exists() or study.folder.record.get("shipping") != stamp:
+        shutil.rmtree(study.folder.result(name, FINAL).folder, ignore_errors=True)
+        study.folder.update(shipping=stamp, shipped=None)
+    roles = source.holdout()
+    headline = results[results["metric"].isin(["accuracy", "macro_f1"])].drop(columns="variant")
+    provenance = {
+        "experiment": study.experiment.name,
+        "profile": study.experiment.profile,
+        "variant": name,
+        "data_fingerprint": source.fingerprint,
+        "weights_fitted_on": _count(source.rows[roles == "train"]),
+        "thresholds_fitted_on": _count(source.rows[roles == "val"]),
+        "scores_apply_to": (
+            f"the same recipe, out of fold over {folds} of {len(source.folds)} folds. These weights come from one more "
+            "fit, on all groups but a hold-out, and have no test set of their own."
+        ),
+        "scores": headline.round(4).to_dict("records"),
+        "code": code_version(),
+    }
+    final = fit_final(study, name, settings, source, Shipment(folder, source.detector(settings), source.samples, provenance))
+    if final.ending == "complete":
+        from mozzie.experiments.registry import log_model
+
+        write_table(source.rows.loc[roles == "val"].filter(["path", "cx", "cy", "w", "h"]), study.folder.path / HOLDOUT)
+        with study.stopwatch.stage("tracking"):
+            log_model(study.runs, f"{final.key}/{FINAL}", folder)
+        study.folder.update(shipped=stamp)
+        say(f"Model: {folder}")
+
+
+def _count(rows: pd.DataFrame) -> dict[str, int]:
+    return {"files": len(rows), "groups": int(rows["group"].nunique())}

@@ -1,0 +1,122 @@
+"""`predict`: answers streamed to a table, with counts and annotated pictures on request."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mozzie.config.data import DataSettings
+from mozzie.errors import InputError
+from mozzie.files import atomic
+from mozzie.parallel import in_threads
+from mozzie.serving.answers import Observation, Row, answer_columns
+from mozzie.serving.items import Item, gather_items
+from mozzie.serving.model import Model
+from mozzie.tables.writing import as_text, write_table
+from mozzie.terminal import progress, say
+
+
+def predict(
+    model: str | Path,
+    inputs: Sequence[str | Path],
+    out: str | Path,
+    *,
+    per: str = "file",
+    detect: bool = False,
+    counts: str | Path | None = None,
+    count_by: Sequence[str] = (),
+    annotate: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, int]:
+    """Write a row per input to `out`, and return how many rows have each status.
+
+    `counts` gets the number of rows by the columns `count_by` and by each task. `overrides` say how tables are read.
+    """
+    loaded, out = Model(model), Path(out)
+    if count_by and not counts:
+        counts = out.with_stem(f"{out.stem}_counts")
+    _check_paths([Path(each) for each in inputs], [out, *([Path(counts)] if counts else [])])
+    columns = answer_columns(loaded.card, per)
+    if clash := set(count_by) & set(columns):
+        raise InputError(f"Counts are always by {clash.pop()}; --count-by names columns of the input table.")
+    reading = _reading(loaded, count_by, overrides)
+
+    def items() -> Iterator[Item]:
+        return gather_items(inputs, loaded.card, use_boxes=not detect, reading=reading)
+
+    # A first pass finds faults in the call before any work, and gives the bar its length.
+    total = 0
+    for total, item in enumerate(items(), 1):  # noqa: B007
+        if count_by and not item.columns:
+            raise InputError("--count-by needs a table with those columns as its input.")
+        if per == "specimen" and item.specimen is None:
+            raise InputError("An answer per specimen needs a table with a specimen column as its input.")
+
+    def observe(numbered: tuple[int, Item]) -> Observation:
+        seen = loaded.observe(numbered[1])
+        if annotate:
+            from mozzie.serving.annotation import save_annotated
+
+            save_annotated(seen, next(loaded.rows([seen])), loaded.card, Path(annotate), numbered[0])
+        return seen
+
+    if annotate and loaded.card.media != "photos":
+        raise InputError("--annotate draws on photos. For videos, `mozzie track` writes an overlay.")
+    tally: Counter[tuple[str, ...]] = Counter()
+    tasks = [task.name for task in loaded.card.tasks]
+
+    def counted(rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            labels = [row[task] if row["status"] == "ok" else "unresolved" for task in tasks]
+            tally[*(row[name] for name in count_by), *labels, row["status"]] += 1
+            yield row
+
+    observations = progress(in_threads(observe, enumerate(items(), 1)), "Predicting", total)
+    _write_rows(counted(loaded.rows(observations, per)), [*columns, *count_by], out)
+    if counts:
+        names = [*count_by, *tasks, "status", "count"]
+        lines = (dict(zip(names, (*key, count), strict=True)) for key, count in sorted(tally.items()))
+        _write_rows(lines, names, Path(counts))
+    statuses: Counter[str] = Counter()
+    for key, count in tally.items():
+        statuses[key[-1]] += count
+    marks = f" The model is marked: {'; '.join(loaded.card.marks)}." if loaded.card.marks else ""
+    say(f"{out}: {', '.join(f'{count:,} {status}' for status, count in statuses.most_common())}.{marks}")
+    return dict(statuses)
+
+
+def _reading(model: Model, count_by: Sequence[str], overrides: Mapping[str, Any] | None) -> DataSettings:
+    values = {"media": model.card.media, "tasks": model.card.settings["tasks"], "slice_by": tuple(count_by)}
+    if not overrides:
+        return DataSettings.model_validate(values)
+    from mozzie.config.documents import validate
+    from mozzie.config.experiment import merge, nest
+
+    return validate(DataSettings, merge(values, nest(overrides)), "--set")
+
+
+def _check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    if not any(path.exists() for path in inputs):
+        raise InputError(f"There is no file or folder {inputs[0]}." if inputs else "No inputs were given.")
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.is_dir() or path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+            raise InputError(f"{path} must be a .csv, .tsv or .xlsx file.")
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice, and would be overwritten. Choose another name.")
+        taken.add(path.resolve())
+
+
+def _write_rows(rows: Iterable[Row], columns: Sequence[str], path: Path) -> None:
+    if path.suffix.lower() == ".xlsx":
+        import pandas as pd
+
+        write_table(pd.DataFrame(rows, columns=columns), path)
+        return
+    with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
+        writer.writerow(map(as_text, columns))
+        for row in rows:
+            cells = (row.get(name, "") for name in columns)
+            writer.writerow(round(cell, 5) if isinstance(cell, float) else as_text(str(cell)) for cell in cells)

@@ -1,0 +1,108 @@
+"""A model folder, run by onnxruntime."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+from mozzie.detection.detector import Detector
+from mozzie.errors import InputError
+from mozzie.parallel import in_threads
+from mozzie.preparation.cropping import crop_photo
+from mozzie.scoring.novelty import Novelty
+from mozzie.serving.answers import Observation, Row, answer_columns, answer_row, frame_rows, specimen_rows
+from mozzie.serving.card import DETECTOR, GRAPH, NOVELTY, find_model, read_card
+from mozzie.serving.items import Given, Item, gather_items
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BATCH = 8
+
+
+class Model:
+    """Threads may share it."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = find_model(Path(folder))
+        self.card = read_card(self.folder)
+        options = onnxruntime.SessionOptions()
+        # A thread per file is faster than several threads on one, and decoding overlaps for free.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            # From bytes, so that a graph cannot name other files to read.
+            graph = (self.folder / GRAPH).read_bytes()
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise InputError(f"{self.folder / GRAPH} is missing or damaged.") from error
+        self.detector = Detector(self.folder / DETECTOR, threads=1) if self.card.has_detector else None
+        novelty = self.folder / NOVELTY
+        self.novelty = Novelty.from_arrays(load_file(novelty)) if novelty.exists() else None
+        # [classes, width]. If set, a CLIP model answers by these embeddings of other prompts.
+        self.prompt_vectors: NDArray[np.float32] | None = None
+
+    def predict(self, inputs: Given | Iterable[Given], *, per: str = "file", detect: bool = False) -> "pd.DataFrame":
+        """The answers for files, folders, tables or RGB arrays: a row `per` file, specimen or frame.
+
+        A table's boxes are used where it has them, unless `detect` is set.
+        """
+        import pandas as pd
+
+        observations = self.observe_all(gather_items(inputs, self.card, use_boxes=not detect))
+        return pd.DataFrame(self.rows(observations, per), columns=answer_columns(self.card, per))
+
+    def rows(self, observations: Iterable[Observation], per: str = "file") -> Iterator[Row]:
+        threshold = self.novelty.threshold if self.novelty else np.inf
+        answer_columns(self.card, per)
+        if per == "specimen":
+            return specimen_rows(observations, self.card, threshold)
+        if per == "frame":
+            return (row for each in observations for row in frame_rows(each, self.card, threshold))
+        return (answer_row(each, self.card, threshold) for each in observations)
+
+    def observe_all(self, items: Iterable[Item]) -> Iterator[Observation]:
+        """In order, in flat memory."""
+        return in_threads(self.observe, items)
+
+    def observe(self, item: Item) -> Observation:
+        """A file that cannot be read gets that status, and stops nothing."""
+        try:
+            seen, inputs = self.prepare(item)
+        except InputError as error:
+            return Observation(item, "unreadable", detail=str(error))
+        if inputs is None:
+            return seen
+        logits, embeddings = self.run(inputs)
+        chances = [task.probabilities(values) for task, values in zip(self.card.tasks, logits, strict=True)]
+        unfamiliar = self.novelty.score(embeddings) if self.novelty else np.zeros(len(inputs), np.float32)
+        return seen._replace(chances=chances, unfamiliar=unfamiliar)
+
+    def prepare(self, item: Item) -> tuple[Observation, NDArray[Any] | None]:
+        """The network's inputs, by the code that prepared the training data."""
+        if self.card.view is None:
+            crop = crop_photo(item.media, self.card.image_size, item.box if self.detector else None, self.detector)
+            return Observation(item, crop.status, crop.box), None if crop.picture is None else crop.picture[None]
+        from mozzie.tracking.views import video_inputs
+
+        assert isinstance(item.media, Path)
+        inputs, frames = video_inputs(item.media, self.card.view, self.card.image_size, self.detector)
+        if self.card.view.mask != "none" and not inputs.any():
+            return Observation(item, "no_mosquito"), None
+        return Observation(item, "ok", frames=frames), inputs
+
+    def run(self, inputs: NDArray[Any]) -> tuple[list[NDArray[np.float32]], NDArray[np.float32]]:
+        """Each task's logits, and the embeddings, for prepared inputs."""
+        clip = self.card.clip_frames
+        step = _BATCH if clip == 1 else clip
+        order = np.arange(-(-len(inputs) // clip) * clip).clip(max=len(inputs) - 1)  # The last clip is padded.
+        parts = [
+            self._session.run(None, {"inputs": inputs[order[start : start + step]].astype(np.float32)})
+            for start in range(0, len(order), step)
+        ]
+        *logits, embeddings = (np.concatenate(outputs)[: len(inputs)] for outputs in zip(*parts, strict=True))
+        return logits if self.prompt_vectors is None else [embeddings @ self.prompt_vectors.T], embeddings
