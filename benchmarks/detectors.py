@@ -54,7 +54,7 @@ def photos(data: Path, out: Path, settings: DetectorSettings, compare: bool) -> 
     from mozzie.experiments.detectors.command import PAPER_MODELS, detector
 
     started = time.perf_counter()
-    detector(data, out, settings, compare=PAPER_MODELS if compare else ())
+    detector(data, out, overrides={"detector": settings.model_dump()}, compare=PAPER_MODELS if compare else ())
     print(f"{time.perf_counter() - started:.0f} s")
     splits, finder = pd.read_csv(out / "splits.csv"), Detector(out)
     root = data if data.is_dir() else data.parent

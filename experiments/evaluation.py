@@ -71,8 +71,7 @@ def evaluate(
             score(predictions, classes, vote=card.vote),
             marks=list(dict.fromkeys([*samples.marks, *(f"model: {mark}" for mark in card.marks)])),
             notes=["The whole pipeline is scored: a file with no single detection counts as an error.", *notes],
-            reference=OLD if against else NEW,
-            featured=NEW,
+            reference=NEW,
             slice_by=reading.slice_by,
             vote=card.vote,
             picture_of=lambda file, frame: _picture(models[NEW], samples, file, frame),
@@ -90,7 +89,10 @@ def evaluate(
 def _reading(models: list[Model], overrides: Mapping[str, Any]) -> DataSettings:
     """Labels are read into the models' own classes, by the spellings that they were trained with."""
     stored = [{key: each.card.settings[key] for key in ("media", "tasks", "missing")} for each in reversed(models)]
-    known = [{"tasks": {task.name: {"classes": dict.fromkeys(task.classes, ())} for task in each.card.tasks}} for each in models]
+    known = [
+        {"tasks": {task.name: {"classes": dict.fromkeys(task.classes, ())} for task in each.card.tasks}}
+        for each in models
+    ]
     return validate(DataSettings, merge(known[0], *stored, nest(overrides)), "--set")
 
 
@@ -115,7 +117,13 @@ def _classes(models: list[Model], samples: Samples, notes: list[str]) -> dict[st
     classes: dict[str, list[str]] = {}
     for task in models[0].card.tasks:
         if task.name in samples.classes:
-            theirs = [name for each in models for other in each.card.tasks if other.name == task.name for name in other.classes]
+            theirs = [
+                name
+                for each in models
+                for other in each.card.tasks
+                if other.name == task.name
+                for name in other.classes
+            ]
             classes[task.name] = list(dict.fromkeys(theirs))
             if strange := [name for name in samples.classes[task.name] if name not in task.classes]:
                 notes.append(f"The model has no {task.name} called {', '.join(strange)}; those rows count as errors.")

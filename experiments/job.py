@@ -14,6 +14,7 @@ from mozzie.preparation.inputs import Inputs
 from mozzie.tables.samples import Samples
 
 FINAL = -1  # The fold number of a fit on all groups but a hold-out.
+HOLDOUT = "holdout.csv"  # In the run folder: the samples of that hold-out.
 
 
 @dataclass(frozen=True)

@@ -44,5 +44,7 @@ def sample_gallery(inputs: Inputs) -> Gallery:
     items = inputs.rows.iloc[inputs.row_of_item].reset_index(drop=True).sample(frac=1, random_state=0)
     labels = items[next(iter(inputs.classes))]
     shown = labels.groupby(labels).cumcount().sort_values(kind="stable").index[:_SAMPLES]
-    pictures = sorted(((labels[item] or "not labelled", inputs.stack.array[item]) for item in shown), key=lambda each: each[0])
+    pictures = sorted(
+        ((labels[item] or "not labelled", inputs.stack.array[item]) for item in shown), key=lambda each: each[0]
+    )
     return Gallery("What the network sees", "Inputs after cropping or masking, drawn at random.", pictures, 6)

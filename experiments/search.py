@@ -99,7 +99,9 @@ class _SearchTrial(Candidate):
         return [fmean(chosen["value"]), *cost]
 
     def job(self, fold: int, run_id: str | None = None) -> Job:
-        return replace(super().job(fold, run_id), time_inference=self.study.experiment.search.also_minimise == "latency")
+        return replace(
+            super().job(fold, run_id), time_inference=self.study.experiment.search.also_minimise == "latency"
+        )
 
     def stage(self) -> str:
         return "search"
@@ -116,7 +118,15 @@ def _checked_space(experiment: Experiment) -> dict[str, Dimension]:
     if not space:
         raise InputError("The experiment has nothing under `search.space`.")
     for key, dimension in space.items():
-        if key.split(".")[0] in ("seed", "folds", "max_folds", "group_by", "validation_share", "splits_from", "columns"):
+        if key.split(".")[0] in (
+            "seed",
+            "folds",
+            "max_folds",
+            "group_by",
+            "validation_share",
+            "splits_from",
+            "columns",
+        ):
             raise InputError(f"{key} cannot be searched: every trial must be scored on the same groups.")
         for value in dimension.choices or (dimension.low, dimension.high):
             changed(experiment.base, {key: value})
@@ -183,15 +193,21 @@ def _score_winner(study: Study, variant: str, winner: FrozenTrial, space: dict[s
     searched, source = study.experiment, study.source
     settings = changed(searched.base, values)
     seen = source.rows["digest"][source.folds[0] != "test"].str[:SEARCHED_LENGTH]
-    remembered = settings.model_copy(update={"searched": tuple(sorted({*settings.searched, *seen})), "splits_from": None})
+    remembered = settings.model_copy(
+        update={"searched": tuple(sorted({*settings.searched, *seen})), "splits_from": None}
+    )
     write_text(study.folder.path / "best.yaml", dump_experiment(_with_only(searched, variant, remembered), [variant]))
 
     name, settings = f"winner-{winner.number}", settings.model_copy(update={"max_folds": 1})
-    chosen = ", ".join(f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items())
+    chosen = ", ".join(
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()
+    )
     study.notes.append(f"Trial {winner.number} won ({chosen}). Its scores here are on groups that no trial saw.")
     say(study.notes[-1])
     study.experiment = _with_only(searched, name, settings, Variant(description=chosen))
     start = warm_start_folder(study, settings)
-    final = Candidate(study, name, settings, source, {0: source.folds[0]}, parent=_SEARCH_RUN, featured=True, warm_start=start)
+    final = Candidate(
+        study, name, settings, source, {0: source.folds[0]}, parent=_SEARCH_RUN, featured=True, warm_start=start
+    )
     run_candidates(study, [final], 1)
     return write_outputs(study, [name] if final.done else [], name, save_config=False).results

@@ -24,7 +24,9 @@ def write_search_files(study: optuna.Study, search: Search, out: Path) -> list[P
     table = study.trials_dataframe(attrs=("number", "state", "value", "params"))
     table = table.rename(columns={"value": names[0]} | {f"values_{index}": name for index, name in enumerate(names)})
     table = table[["repeat" not in trial.user_attrs for trial in study.trials]]
-    write_table(table.assign(best=table["number"].isin([trial.number for trial in study.best_trials])), out / "trials.csv")
+    write_table(
+        table.assign(best=table["number"].isin([trial.number for trial in study.best_trials])), out / "trials.csv"
+    )
 
     target: dict[str, Any] = {"target": first if search.also_minimise else None, "target_name": search.metric}
     drawings: dict[str, Callable[[], Any]] = {"history": lambda: plots.plot_optimization_history(study, **target)}

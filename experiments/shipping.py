@@ -65,7 +65,11 @@ def write_model(
         if novelty:
             save_arrays(novelty.to_arrays(), draft / NOVELTY)
         if shipment.detector:
-            shutil.copytree(shipment.detector, draft / DETECTOR, ignore=lambda _, names: [n for n in names if not n.startswith("detector.")])
+            shutil.copytree(
+                shipment.detector,
+                draft / DETECTOR,
+                ignore=lambda _, names: [n for n in names if not n.startswith("detector.")],
+            )
         network.save_sources(draft / CLIP)
         write_seen(shipment.samples, draft)
         _export_onnx(network, card, torch.from_numpy(sample).float(), draft / GRAPH)
@@ -76,7 +80,9 @@ def load_network(folder: Path) -> Any:
     """The torch network of a model folder, in evaluation mode. Nothing is downloaded."""
     card = read_card(folder)
     values = card.settings | {"pretrained": False, "clip": card.settings["clip"] | {"model": str(folder / CLIP)}}
-    network = build_module(Settings.model_validate(values), {task.name: list(task.classes) for task in card.tasks}).network
+    network = build_module(
+        Settings.model_validate(values), {task.name: list(task.classes) for task in card.tasks}
+    ).network
     network.load_state_dict(load_file(folder / WEIGHTS))
     network.eval().settle()
     return network
@@ -86,7 +92,9 @@ def prompt_vectors(folder: Path, prompts: Mapping[str, str]) -> np.ndarray:
     """For `Model.prompt_vectors`. A class that `prompts` does not name keeps its own."""
     card, network = read_card(folder), load_network(folder)
     own = ClipSettings.model_validate(card.settings["clip"])
-    network.set_inference_prompts([prompts.get(name, own.prompts_for(name).inference) for name in card.tasks[0].classes])
+    network.set_inference_prompts(
+        [prompts.get(name, own.prompts_for(name).inference) for name in card.tasks[0].classes]
+    )
     with torch.no_grad():
         classes = network.embed_classes()
         return np.asarray(network.similarity(classes, torch.eye(classes.shape[1])))

@@ -71,7 +71,9 @@ class Source(ABC):
         settings = self._settings
         if not settings.splits_from:
             groups = self.rows["group"]
-            return make_folds(groups, self.strata, settings.folds, settings.validation_share, settings.seed, self.searched)
+            return make_folds(
+                groups, self.strata, settings.folds, settings.validation_share, settings.seed, self.searched
+            )
         folds = folds_from_table(self.rows, read_table(Path(settings.splits_from)), settings.splits_from)
         if any((self.searched & (roles == "test")).any() for roles in folds):
             raise InputError(f"{settings.splits_from} tests on files that the search for these settings saw.")

@@ -103,7 +103,9 @@ def code_version() -> dict[str, str]:
     root = Path(__file__).resolve().parents[1]
     if (root / ".git").exists():
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        tags["mlflow.source.git.commit"] = subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+        tags["mlflow.source.git.commit"] = subprocess.run(
+            command, cwd=root, capture_output=True, text=True
+        ).stdout.strip()
     return tags
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mozzie.config.loading import load_experiment, require_known
 from mozzie.errors import InputError
-from mozzie.experiments.job import FINAL, Shipment
+from mozzie.experiments.job import FINAL, HOLDOUT, Shipment
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.study import Engines, Study, open_study
 from mozzie.experiments.study.variants import fit_final, run_variants
@@ -18,8 +18,6 @@ from mozzie.experiments.tracking import code_version
 from mozzie.files import digest
 from mozzie.tables.writing import write_table
 from mozzie.terminal import say
-
-HOLDOUT = "holdout.csv"
 
 
 def train(
@@ -88,11 +86,14 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
         "scores": headline.round(4).to_dict("records"),
         "code": code_version(),
     }
-    final = fit_final(study, name, settings, source, Shipment(folder, source.detector(settings), source.samples, provenance))
+    final = fit_final(
+        study, name, settings, source, Shipment(folder, source.detector(settings), source.samples, provenance)
+    )
     if final.ending == "complete":
         from mozzie.experiments.registry import log_model
 
-        write_table(source.rows.loc[roles == "val"].filter(["path", "cx", "cy", "w", "h"]), study.folder.path / HOLDOUT)
+        held_out = source.rows.loc[roles == "val"].filter(["path", "cx", "cy", "w", "h"])
+        write_table(held_out.rename(columns={"path": settings.file_column}), study.folder.path / HOLDOUT)
         with study.stopwatch.stage("tracking"):
             log_model(study.runs, f"{final.key}/{FINAL}", folder)
         study.folder.update(shipped=stamp)

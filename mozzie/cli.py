@@ -95,7 +95,9 @@ def ablate(
 ) -> None:
     """Compare an experiment's variants on the same folds."""
     engines = {"workers": workers, "ray": ray, "storage": storage}
-    mozzie.ablate(experiment, data, out, only=_names(only), profile=profile, overrides=_overrides(assignments), **engines)
+    mozzie.ablate(
+        experiment, data, out, only=_names(only), profile=profile, overrides=_overrides(assignments), **engines
+    )
 
 
 @app.command()
@@ -159,7 +161,9 @@ def evaluate(
     if any("=" not in each for each in prompt or ()):
         raise InputError("--prompt takes CLASS=TEXT.")
     prompts = dict(each.split("=", 1) for each in prompt or ())
-    mozzie.evaluate(model, data, out, against=against, prompts=prompts, keep_seen=keep_seen, overrides=_overrides(assignments))
+    mozzie.evaluate(
+        model, data, out, against=against, prompts=prompts, keep_seen=keep_seen, overrides=_overrides(assignments)
+    )
 
 
 @app.command()

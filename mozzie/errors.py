@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 class StudyError(Exception):
-    """Some of a study's fits failed, and the rest finished. The command line exits with status 1."""
+    """A fit or an export's check failed. The command line prints it and exits with status 1."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

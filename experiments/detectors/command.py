@@ -1,15 +1,16 @@
 """`mozzie detector`, and the table that compares detectors."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mozzie.config.data import DataSettings
 from mozzie.config.detection import DetectorSettings
+from mozzie.config.loading import SHIPPED_FOR, load_experiment
 from mozzie.datamodules.splits import make_folds
 from mozzie.detection.boxes import Boxes, Picture
 from mozzie.detection.detector import Detector
@@ -17,7 +18,7 @@ from mozzie.detection.folder import GRAPH, INFO, WEIGHTS, read_info
 from mozzie.detection.pasting import Paster
 from mozzie.detection.scores import LOWEST_CONFIDENCE, constant_box, score_boxes
 from mozzie.detection.sheet import box_sheet
-from mozzie.detection.sources import read_annotations
+from mozzie.detection.sources import annotated_media, read_annotations
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.job import run_job
 from mozzie.experiments.detectors.training import annotated, bootstrap_detector, boxes_job, fit_detector, given_detector
@@ -34,23 +35,25 @@ _FOLDS, _VALIDATION_SHARE = 5, 0.125
 
 
 def detector(
-    data: Path,
-    out: Path,
-    settings: DetectorSettings | None = None,
+    data: str | Path,
+    out: str | Path,
     *,
-    seed: int = 0,
-    data_settings: DataSettings | None = None,
+    profile: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
     compare: Sequence[str] = (),
 ) -> dict[str, float]:
     """Train a detector on `data`, leave it in `out`, and return its scores on the held-out groups.
 
-    `data` is a label table with boxes, a YOLO folder, or videos. With `settings.weights`, nothing is trained: that
-    detector is converted and scored. `compare` names models to train on the same split, for `comparison.csv`.
+    `data` is a label table with boxes, a YOLO folder, or videos. The settings are those of the shipped experiment
+    for that kind of media. With `detector.weights` among `overrides`, nothing is trained: that detector is converted
+    and scored. `compare` names models to train on the same split, for `comparison.csv`.
     """
-    settings = settings or DetectorSettings()
+    data, out = Path(data), Path(out)
+    base = load_experiment(SHIPPED_FOR[annotated_media(data)], profile, overrides).base
+    settings, seed = base.detector, base.seed
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. The output must be a folder.")
-    samples = read_annotations(data, data_settings)
+    samples = read_annotations(data, base)
     if compare and samples.media == "videos":
         raise InputError("Detectors are compared on photos, and these are videos.")
     for note in samples.notes:

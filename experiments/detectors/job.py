@@ -1,9 +1,5 @@
 """What the worker process is asked to do, and how it is run."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 from typing import Literal
 
@@ -15,11 +11,10 @@ from mozzie.detection.examples import Annotated
 from mozzie.detection.folder import INFO
 from mozzie.environment import cache_dir
 from mozzie.errors import InputError
+from mozzie.experiments.apart import run_apart
 from mozzie.files import atomic, digest, file_digest
-from mozzie.terminal import progress_bar
 
 RECIPE = 1  # Raise it when training changes, so that cached detectors are made again.
-INPUT_FAULT = 2
 
 
 class Job(BaseModel):
@@ -50,38 +45,6 @@ def run_job(job: Job) -> Path:
         if not (folder / INFO).is_file():
             with atomic(folder) as draft:
                 draft.mkdir()
-                _run_worker(job, draft)
+                activity = f"Training the detector {Path(job.settings.model).name}"
+                run_apart("mozzie.experiments.detectors.worker", job, draft, activity, job.settings.epochs)
     return folder
-
-
-def worker_environment(scratch: Path) -> dict[str, str]:
-    """The environment for a process that imports ultralytics, which then leaves the user's own settings alone."""
-    return {**os.environ, "YOLO_CONFIG_DIR": str(scratch), "YOLO_VERBOSE": "false", "PYTHONIOENCODING": "utf-8"}
-
-
-def _run_worker(job: Job, folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as name, progress_bar() as bar:
-        scratch = Path(name)
-        (scratch / "job.json").write_text(job.model_dump_json(), encoding="utf-8")
-        task = bar.add_task(f"Training the detector {Path(job.settings.model).name}", total=job.settings.epochs)
-        # -P keeps the working directory, which may hold anything, off the import path.
-        command = [sys.executable, "-P", "-m", "mozzie.experiments.detectors.worker", name, str(folder)]
-        lines = []
-        with subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,  # The worker exits when this closes, however this process ends.
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=worker_environment(scratch),
-            encoding="utf-8",
-            errors="replace",
-        ) as worker:
-            for line in worker.stdout or ():
-                if line == "epoch\n":
-                    bar.advance(task)
-                else:
-                    lines.append(line)
-        if worker.returncode == INPUT_FAULT:
-            raise InputError((scratch / "fault.txt").read_text(encoding="utf-8"))
-        if worker.returncode:
-            raise RuntimeError(f"The detector's process ended with status {worker.returncode}:\n{''.join(lines[-30:])}")

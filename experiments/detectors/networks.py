@@ -1,5 +1,5 @@
 """The detector networks. Importing this imports ultralytics, which patches torch and PIL: do so only in a process
-of its own, started with `job.worker_environment`."""
+of its own, started by `run_apart`."""
 
 import re
 import warnings
@@ -33,8 +33,8 @@ class Yolo(nn.Module):
         if model.end2end:
             raise InputError("These weights were stripped to an NMS-free head. Give the checkpoint as it was trained.")
 
-    def forward(self, images: Tensor) -> Tensor:
-        candidates: Tensor = self.model(images)[0]
+    def forward(self, inputs: Tensor) -> Tensor:
+        candidates: Tensor = self.model(inputs)[0]
         return candidates
 
     def loss(self, images: Tensor, boxes: list[Tensor]) -> Tensor:

@@ -25,10 +25,10 @@ from mozzie.tracking.tracks import Tracks, find_tracks
 
 
 def track(
-    videos: Sequence[Path],
-    out: Path,
+    videos: Sequence[str | Path],
+    out: str | Path,
     *,
-    detector: Path | None = None,
+    detector: str | Path | None = None,
     method: Literal["detector", "motion"] = "detector",
     scale: float | None = None,
     frame_rate: float | None = None,
@@ -41,6 +41,7 @@ def track(
     a .pt file), one is learnt from the videos with `settings`. `out` gets `tracks.csv`, `statistics.csv`, and for each
     video a heat-map in `occupancy/` and a copy with the tracks drawn on it in `overlays/`.
     """
+    out = Path(out)
     _check_call(out, detector, method, {"scale": scale, "frame rate": frame_rate})
     paths = _video_files(videos, out)
     for path in paths:
@@ -69,7 +70,7 @@ def track(
     return table
 
 
-def _check_call(out: Path, detector: Path | None, method: str, numbers: dict[str, float | None]) -> None:
+def _check_call(out: Path, detector: str | Path | None, method: str, numbers: dict[str, float | None]) -> None:
     if method not in ("detector", "motion"):
         raise InputError(f"There is no tracking method '{method}'. Choose detector or motion.")
     if detector and method == "motion":
@@ -81,7 +82,7 @@ def _check_call(out: Path, detector: Path | None, method: str, numbers: dict[str
         raise InputError(f"{out} is a file. The output must be a folder.")
 
 
-def _video_files(videos: Sequence[Path], out: Path) -> list[Path]:
+def _video_files(videos: Sequence[str | Path], out: Path) -> list[Path]:
     """Each video once. Overlays from an earlier run into the same folder are not input."""
     overlays, files = (out / "overlays").resolve(), {}
     for given in map(Path, videos):

@@ -1,12 +1,10 @@
-"""The process that trains a detector: `python -m mozzie.experiments.detectors.worker SCRATCH FOLDER`.
+"""The process that trains a detector.
 
 The networks and the loss are ultralytics'. Its trainer is not used: on a CPU, most of that trainer's time goes on
 loading, mosaics and validation, and it reaches for the network.
 """
 
 import os
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +23,8 @@ from mozzie.detection.folder import DetectorInfo
 from mozzie.detection.pasting import Paster, zoom_for
 from mozzie.detection.scores import LOWEST_CONFIDENCE, best_threshold, score_boxes
 from mozzie.errors import InputError
-from mozzie.experiments.detectors.job import INPUT_FAULT, Job
+from mozzie.experiments.apart import report_step, serve
+from mozzie.experiments.detectors.job import Job
 from mozzie.experiments.detectors.networks import FasterRcnn, Yolo, build_network, read_checkpoint
 
 
@@ -133,7 +132,7 @@ def _fit(network: Yolo | FasterRcnn, course: Course, job: Job, rng: np.random.Ge
         optimizer.zero_grad()
         schedule.step()
         if step % per_epoch == 0:
-            print("epoch", flush=True)
+            report_step()
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
 
@@ -184,19 +183,5 @@ def _compared(network: nn.Module, info: DetectorInfo, test: list[Example]) -> di
     }
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-def main(scratch: Path, folder: Path) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        work(Job.model_validate_json((scratch / "job.json").read_bytes()), folder)
-    except InputError as error:
-        (scratch / "fault.txt").write_text(str(error), encoding="utf-8")
-        sys.exit(INPUT_FAULT)
-
-
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    serve(Job, work)

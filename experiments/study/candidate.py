@@ -85,7 +85,9 @@ class Candidate:
 
     def open_fold(self, fold: int) -> str:
         params = self._params() | {"fold": "final" if fold == FINAL else fold}
-        return self.study.runs.start(f"{self.key}/{fold}", self.title(fold), params, None if self.shipment else self.key)
+        return self.study.runs.start(
+            f"{self.key}/{fold}", self.title(fold), params, None if self.shipment else self.key
+        )
 
     def close_fold(self, fold: int, error: BaseException | None) -> None:
         key = f"{self.key}/{fold}"
@@ -100,7 +102,9 @@ class Candidate:
         failed = self.ending == "failed"
         if not self.shipment:
             self.study.runs.tag(self.key, "state", self.ending)
-            self.study.runs.finish(self.key, {} if failed else self._metrics(self.done), "FAILED" if failed else "FINISHED")
+            self.study.runs.finish(
+                self.key, {} if failed else self._metrics(self.done), "FAILED" if failed else "FINISHED"
+            )
         if self.trial and self.ending == "complete":
             self.trial.study.tell(self.trial, self.objectives())
         elif self.trial:

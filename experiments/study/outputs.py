@@ -32,7 +32,9 @@ def write_outputs(
         raise InputError("There is no variant to run.")
     experiment, out = study.experiment, study.folder.path
     reference = reference if reference in names else names[0]
-    results = {name: [study.folder.result(name, fold) for fold in study.folds_of(experiment.settings[name])] for name in names}
+    results = {
+        name: [study.folder.result(name, fold) for fold in study.folds_of(experiment.settings[name])] for name in names
+    }
     controls = _controls(study)
     with study.stopwatch.stage("report"):
         report = _report(study, results, controls, reference)
@@ -55,7 +57,9 @@ def write_outputs(
 def _report(study: Study, results: dict[str, list[FoldResult]], controls: pd.DataFrame, reference: str) -> Report:
     experiment, base = study.experiment, study.experiment.base
     tables = [result.predictions for folds in results.values() for result in folds]
-    predictions = in_file_order(with_slices(pd.concat([*tables, controls], ignore_index=True), study.source.rows, base.slice_by))
+    predictions = in_file_order(
+        with_slices(pd.concat([*tables, controls], ignore_index=True), study.source.rows, base.slice_by)
+    )
     variants: list[dict[str, Any]] = [
         {
             "variant": name,

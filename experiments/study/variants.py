@@ -36,8 +36,14 @@ def run_variants(study: Study, names: Sequence[str], featured: Sequence[str]) ->
     def candidates() -> Iterator[Candidate]:
         for name in pending:
             settings = experiment.settings[name]
-            source, folds, trial = study.source_of(settings), study.folds_of(settings), journal.enqueued(**attributes(name))
-            yield Candidate(study, name, settings, source, folds, trial, featured=name in featured, warm_start=starts[name])
+            source, folds, trial = (
+                study.source_of(settings),
+                study.folds_of(settings),
+                journal.enqueued(**attributes(name)),
+            )
+            yield Candidate(
+                study, name, settings, source, folds, trial, featured=name in featured, warm_start=starts[name]
+            )
 
     if pending:
         _check_backbones(experiment.settings[name] for name in pending)

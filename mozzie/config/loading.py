@@ -13,7 +13,8 @@ from mozzie.config.experiment import Experiment, Overrides, Profile, Search, Var
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError, did_you_mean
 
-SHIPPED = ("vectorbrain", "dengue")
+SHIPPED_FOR = {"photos": "vectorbrain", "videos": "dengue"}
+SHIPPED = tuple(SHIPPED_FOR.values())
 CONFIG_VERSION = 1
 CONTROLS = ("background_only", "majority")
 

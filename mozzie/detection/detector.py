@@ -27,7 +27,7 @@ class Finder:
     """What goes on around the network. Validation in torch and prediction in ONNX share it."""
 
     def __init__(self, info: DetectorInfo, network: Network) -> None:
-        self.info, self._network = info, network
+        self.info, self.network = info, network
         self.image_size, self.classes = info.image_size, info.classes
         # A tile answers for its core. The margin lets it see all of an animal that is centred there.
         self.margin = info.image_size // 8
@@ -85,7 +85,7 @@ class Finder:
 
     def _run(self, pictures: Picture) -> NDArray[Any]:
         planes = pictures[:, None].repeat(3, 1) if pictures.ndim == 3 else pictures.transpose(0, 3, 1, 2)
-        return self._network(np.ascontiguousarray(planes) * np.float32(1 / 255)).transpose(0, 2, 1)
+        return self.network(np.ascontiguousarray(planes) * np.float32(1 / 255)).transpose(0, 2, 1)
 
 
 class Detector(Finder):

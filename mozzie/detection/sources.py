@@ -17,7 +17,13 @@ from mozzie.tables.samples import Samples, samples_from
 from mozzie.tables.sources import media_of, open_data
 
 
-def read_annotations(data: Path, settings: DataSettings | None = None) -> Samples:
+def annotated_media(data: Path) -> str:
+    if data.is_file() and data.suffix.lower() in VIDEO_SUFFIXES:
+        return "videos"
+    return "photos" if data.is_dir() and _yolo_photos(data) else media_of(data)
+
+
+def read_annotations(data: Path, settings: DataSettings) -> Samples:
     """A row per box, with `digest` and `group`. Videos with boxes have a column `frame`; those without, no box columns.
 
     A box of no size marks a picture that is known to hold no animal.
@@ -26,7 +32,6 @@ def read_annotations(data: Path, settings: DataSettings | None = None) -> Sample
         return _with_digests(Samples("videos", _own_groups([data], data.parent), {}))
     if data.is_dir() and not any(data.glob("labels.*")) and (photos := _yolo_photos(data)):
         return _with_digests(_read_yolo(data, photos))
-    settings = (settings or DataSettings()).model_copy(update={"media": media_of(data, settings)})
     notes = Notes()
     columns, paths = open_data(data, settings, notes, labelled=False)
     samples = samples_from(columns, paths, settings, notes, labelled=False)

@@ -22,7 +22,12 @@ def save_annotated(seen: Observation, row: Row, card: Card, folder: Path, number
     draw, colour = ImageDraw.Draw(image), "lime" if row["status"] == "ok" else "orange"
     if seen.box:
         cx, cy, w, h = seen.box
-        corners = [(cx - w / 2) * image.width, (cy - h / 2) * image.height, (cx + w / 2) * image.width, (cy + h / 2) * image.height]
+        corners = [
+            (cx - w / 2) * image.width,
+            (cy - h / 2) * image.height,
+            (cx + w / 2) * image.width,
+            (cy + h / 2) * image.height,
+        ]
         draw.rectangle(corners, outline=colour, width=2)
     lines = [f"{row[task.name]} {row[f'{task.name}_confidence']:.0%}" for task in card.tasks if row[task.name]]
     font = ImageFont.load_default(max(12, image.width // 32))

@@ -51,7 +51,9 @@ def frame_rows(seen: Observation, card: Card, threshold: float) -> Iterator[Row]
         yield answer_row(seen, card, threshold)
         return
     for at, frame in enumerate(seen.frames):
-        one = seen._replace(chances=[task[at : at + 1] for task in seen.chances], unfamiliar=seen.unfamiliar[at : at + 1])
+        one = seen._replace(
+            chances=[task[at : at + 1] for task in seen.chances], unfamiliar=seen.unfamiliar[at : at + 1]
+        )
         yield answer_row(one, card, threshold) | {"frame": frame}
 
 

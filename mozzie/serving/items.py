@@ -66,4 +66,6 @@ def _table_items(path: Path, reading: DataSettings, use_boxes: bool) -> Iterator
     for (file, location, unit, *cells), box in zip(
         rows[["file", "path", "unit", *reading.slice_by]].itertuples(index=False), boxes, strict=True
     ):
-        yield Item(file, Path(location), box, unit if has_ids else None, dict(zip(reading.slice_by, cells, strict=True)))
+        yield Item(
+            file, Path(location), box, unit if has_ids else None, dict(zip(reading.slice_by, cells, strict=True))
+        )

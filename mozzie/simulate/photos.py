@@ -21,11 +21,11 @@ _UNLABELLED = {"sex": 0.06, "abdomen": 0.1}
 _OVERSAMPLING = 2  # legs and hairs are thinner than a pixel
 
 
-def simulate_photos(out: Path, seed: int = 0, specimens: int = 220, size: int = 320) -> Path:
+def simulate_photos(out: str | Path, seed: int = 0, specimens: int = 220, size: int = 320) -> Path:
     """Write photos and `labels.csv` to `out`, and return the path of the table."""
     if specimens < len(SPECIES) or size < 32:
         raise InputError(f"A simulation needs at least {len(SPECIES)} specimens, and photos of at least 32 pixels.")
-    rng = seeded(seed)
+    out, rng = Path(out), seeded(seed)
     claim(out, "photos", seed=seed)
     rows = []
     for number, truth in enumerate(progress(_population(rng, specimens), "Simulating photos"), start=1):
@@ -36,7 +36,7 @@ def simulate_photos(out: Path, seed: int = 0, specimens: int = 220, size: int = 
             name = f"photos/sim-{number:04d}-{view}.jpg"
             picture, box = _photograph(rng, insect, anatomy_seed, truth, size)
             Image.fromarray(picture).save(out / name, quality=90)
-            rows.append({"image": name, "specimen": f"S{number:04d}", **labels, **box, "site": site})
+            rows.append({"image": name, "specimen": f"S{seed}-{number:04d}", **labels, **box, "site": site})
     return write_labels(out, pd.DataFrame(rows))
 
 

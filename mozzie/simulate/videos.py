@@ -29,7 +29,7 @@ class Cage:
 
 
 def simulate_videos(
-    out: Path,
+    out: str | Path,
     seed: int = 0,
     scenario: str = "position",
     cohorts_per_class: int = 10,
@@ -45,7 +45,7 @@ def simulate_videos(
         raise InputError("A simulation needs at least one cohort per class, one video per cohort and one frame.")
     if min(size) < 32 or size[0] % 2 or size[1] % 2:
         raise InputError(f"Width and height must be even and at least 32, not {size[0]} and {size[1]}.")
-    rng = seeded(seed)
+    out, rng = Path(out), seeded(seed)
     claim(out, "videos", seed=seed, scenario=scenario)
 
     behaviours = SCENARIOS[scenario]
@@ -63,7 +63,7 @@ def simulate_videos(
             positions = next(flights[label])
             _encode(out / name, _film(rng, cage, positions), cage)
             x, y = positions.reshape(-1, 2).round(2).T
-            rows.append({"video": name, "label": label, "cohort": f"cage{cohort:02d}"})
+            rows.append({"video": name, "label": label, "cohort": f"{scenario}{seed}-cage{cohort:02d}"})
             truth.append(pd.DataFrame({"video": name, "frame": frame, "animal": animal, "x": x, "y": y}))
     pd.concat(truth).to_csv(
         out / POSITIONS, index=False, compression={"method": "gzip", "compresslevel": 3, "mtime": 0}

@@ -1,6 +1,6 @@
 """How often the 95 % intervals hold the truth, and how often the tests cry wolf, on simulated correlated rows.
 
-python benchmarks/coverage.py [--draws 500]
+python benchmarks/intervals.py [--draws 500]
 """
 
 import argparse

@@ -1,0 +1,71 @@
+PYTHON ?= python3
+PROFILE ?= $(if $(PHOTOS)$(VIDEOS),best,quick)
+OUT ?= runs/$(PROFILE)
+TRIALS ?= 20
+BIN := .venv/bin
+MOZZIE := $(BIN)/mozzie
+
+# With no data of your own, both sets are simulated. With one set, only its study runs.
+ifeq ($(PHOTOS)$(VIDEOS),)
+SIMULATED := runs/data/photos/labels.csv runs/data/videos/labels.csv
+photos := runs/data/photos/labels.csv
+videos := runs/data/videos/labels.csv
+else
+photos := $(value PHOTOS)
+videos := $(value VIDEOS)
+endif
+# Paths reach the shell as variables, so that any character in them stays text.
+export photos videos
+
+.PHONY: help install ablate tune ui test test-cluster test-litert test-wheel lint bench
+.DEFAULT_GOAL := help
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+
+install: .venv/installed-dev ## Install into .venv
+
+ablate: install $(SIMULATED) ## Both ablations: [PHOTOS=table] [VIDEOS=table] [PROFILE=quick|best|paper] [OUT=folder]
+	@status=0; \
+	if [ -n "$$photos" ]; then $(MOZZIE) ablate vectorbrain "$$photos" --out "$(OUT)/photos" --profile $(PROFILE) || status=$$?; fi; \
+	if [ -n "$$videos" ]; then $(MOZZIE) ablate dengue "$$videos" --out "$(OUT)/videos" --profile $(PROFILE) || status=$$?; fi; \
+	exit $$status
+
+tune: install $(firstword $(SIMULATED)) ## A search: [PHOTOS=table | VIDEOS=table] [TRIALS=20] [PROFILE=...] [OUT=folder]
+	@$(MOZZIE) tune $(if $(photos),vectorbrain "$$photos" --out "$(OUT)/tune-photos",dengue "$$videos" --out "$(OUT)/tune-videos") \
+		--trials $(TRIALS) --profile $(PROFILE)
+
+ui: install ## MLflow's UI, on this machine only
+	@$(MOZZIE) ui
+
+test: install ## The tests, on tiny models and with no network
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-cluster: .venv/installed-dev,ray,postgres ## A study on Ray, PostgreSQL and an MLflow server; needs PostgreSQL's programs
+	$(BIN)/pytest -q -m cluster
+
+test-litert: .venv/installed-dev,litert ## The exports for phones
+	$(BIN)/pytest -q -m litert
+
+test-wheel: install ## Simulate, train and predict from a wheel, outside the checkout
+	.ci/wheel
+
+lint: install ## ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p mozzie
+	$(BIN)/lint-imports
+
+bench: install $(SIMULATED) ## Training speed against stock Lightning: [PHOTOS=table] [VIDEOS=table]
+	$(BIN)/python -m benchmarks.training --photos "$$photos" --videos "$$videos"
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv. The first time takes a few minutes."
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch '$@'
+
+runs/data/%/labels.csv: | install
+	@$(MOZZIE) simulate $* $(@D)

@@ -1,0 +1,154 @@
+"""The process that exports a model and checks the files."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from mozzie.detection import folder as detector_files
+from mozzie.detection.boxes import letterbox, shrunk
+from mozzie.errors import InputError
+from mozzie.experiments.apart import serve
+from mozzie.experiments.exports import app
+from mozzie.experiments.exports.adapters import OVERSAMPLING, AppClassifier, AppDetector, NamedLogits
+from mozzie.experiments.exports.agreement import Check, check_classifier, check_detector
+from mozzie.experiments.exports.command import MANIFEST, Order
+from mozzie.experiments.shipping import load_network
+from mozzie.media.photos import read_photo
+from mozzie.media.videos import sample_frames
+from mozzie.preparation.cropping import Picture, cut
+from mozzie.serving.card import GRAPH
+from mozzie.serving.items import gather_items
+from mozzie.serving.model import Model
+
+_MOST_INPUTS, _MOST_SCENES = 1000, 50
+
+
+class Export:
+    def __init__(self, order: Order, out: Path) -> None:
+        self.model, self.out = Model(order.model), out
+        self.card, self.network = self.model.card, load_network(order.model)
+        self.samples, count = [], 0
+        for item in gather_items(order.data, self.card):
+            seen, inputs = self.model.prepare(item)
+            if inputs is not None and len(inputs) >= self.card.clip_frames:
+                self.samples.append((seen, inputs[: len(inputs) // self.card.clip_frames * self.card.clip_frames]))
+                if (count := count + len(inputs)) >= _MOST_INPUTS:
+                    break
+        if not self.samples:
+            raise InputError("The detector finds no mosquito in the samples, so the export cannot be checked.")
+        self.inputs = np.concatenate([inputs for _, inputs in self.samples])
+
+    def onnx(self) -> Iterator[Check]:
+        file = Path(shutil.copyfile(self.model.folder / GRAPH, self.out / GRAPH))
+        yield check_classifier(file, self._trained(self.inputs), self.model.run(self.inputs)[0])
+        if detector := self.model.detector:
+            file = Path(shutil.copyfile(detector.folder / detector_files.GRAPH, self.out / detector_files.GRAPH))
+            yield self._check_plain_detector(file, np.concatenate([detector.network(each) for each in self._scenes]))
+
+    def litert(self) -> Iterator[Check]:
+        from mozzie.experiments.exports import litert
+
+        full = litert.convert(
+            NamedLogits(self.network, self.card), self.inputs[:1].shape, self.out / "classifier.tflite"
+        )
+        trained = self._trained(self.inputs)
+        for file in full, litert.round_weights(full, self.out / "classifier_small.tflite"):
+            outputs = litert.run(file, self.inputs[:, None])
+            exported = [outputs[f"logits_{task.name}"] for task in self.card.tasks]
+            yield check_classifier(file, trained, exported, rounded=file != full)
+        if self.model.detector:
+            file = litert.convert(self._yolo, self._scenes[0].shape, self.out / "detector.tflite")
+            yield self._check_plain_detector(file, *litert.run(file, self._scenes).values())
+
+    def vectorcam(self) -> Iterator[Check]:
+        """The files get what the app would give them. The trained model gets the same pictures, as plain RGB."""
+        from mozzie.experiments.exports import litert
+
+        assert self.model.detector
+        size, info = self.card.image_size, self.model.detector.info
+        crops = [
+            app.squared(cut(read_photo(seen.item.media), seen.box), OVERSAMPLING * size) for seen, _ in self.samples
+        ]
+        trained = self._trained(np.stack([shrunk(crop.astype(np.float32), size, size) for crop in crops]))
+        for task, logits, own in zip(self.card.tasks, trained, self._trained(self.inputs), strict=True):
+            if task.name in app.CLASSIFIERS:
+                name, classes = app.CLASSIFIERS[task.name]
+                module = AppClassifier(self.network, self.card, task.name, classes)
+                file = litert.convert(module, app.classifier_input(crops[0]).shape, self.out / name)
+                (exported,) = litert.run(file, map(app.classifier_input, crops), xnnpack=False).values()
+                expected = np.full_like(exported, -np.inf)
+                expected[:, [classes.index(each) for each in task.classes]] = logits / task.temperature
+                alike = np.array(classes)[exported.argmax(1)] == np.array(task.classes)[own.argmax(1)]
+                yield check_classifier(file, [expected], [exported]) | {"same_as_predict": float(alike.mean())}
+
+        frames = [app.squared(picture, app.FRAME) for picture in self._pictures()]
+        module = AppDetector(self._yolo, info.image_size, info.threshold)
+        file = litert.convert(module, app.detector_input(frames[0]).shape, self.out / app.DETECTOR)
+        (exported,) = litert.run(file, map(app.detector_input, frames), xnnpack=False).values()
+        found = self._trained_candidates(_planes(app.shrunk_frame(frame, info.image_size)) for frame in frames)
+        yield check_detector(file, found, exported, info.threshold, app.CONFIDENCE)
+
+    def _trained(self, inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
+        with torch.no_grad():
+            answers = [
+                self.network(batch).logits for batch in torch.from_numpy(inputs).split(4 * self.card.clip_frames)
+            ]
+        return [torch.cat(task).numpy() for task in zip(*answers, strict=True)]
+
+    @cached_property
+    def _yolo(self) -> nn.Module:
+        from mozzie.experiments.detectors.networks import load_network
+
+        assert self.model.detector
+        return load_network(self.model.detector.folder)
+
+    def _pictures(self) -> list[Picture]:
+        paths = [Path(str(seen.item.media)) for seen, _ in self.samples[:_MOST_SCENES]]
+        return [sample_frames(path, 1)[0].pixels if self.card.view else read_photo(path, app.FRAME) for path in paths]
+
+    @cached_property
+    def _scenes(self) -> list[NDArray[np.float32]]:
+        assert self.model.detector
+        return [_planes(letterbox(picture, self.model.detector.image_size)[0]) for picture in self._pictures()]
+
+    def _trained_candidates(self, scenes: Iterable[NDArray[np.float32]]) -> NDArray[Any]:
+        with torch.no_grad():
+            return self._as_fractions(np.concatenate([self._yolo(torch.from_numpy(each)).numpy() for each in scenes]))
+
+    def _as_fractions(self, output: NDArray[Any]) -> NDArray[Any]:
+        assert self.model.detector
+        boxes, confidence = output[:, :4] / self.model.detector.image_size, output[:, 4:].max(1, keepdims=True)
+        return np.concatenate([boxes, confidence], axis=1).transpose(0, 2, 1)
+
+    def _check_plain_detector(self, file: Path, output: NDArray[Any]) -> Check:
+        assert self.model.detector
+        threshold = self.model.detector.info.threshold
+        return check_detector(
+            file, self._trained_candidates(self._scenes), self._as_fractions(output), threshold, threshold
+        )
+
+
+def _planes(rgb: NDArray[Any]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(rgb.transpose(2, 0, 1)[None] / 255, np.float32)
+
+
+def work(order: Order, out: Path) -> None:
+    export = Export(order, out)
+    checks = list(getattr(export, order.format)())
+    manifest = {"format": order.format, "checked_on": order.checked_on, "checks": checks}
+    manifest["model"] = export.card.model_dump(mode="json", exclude={"settings"})
+    if detector := export.model.detector:
+        manifest["detector"] = {"image_size": detector.image_size, "threshold": detector.info.threshold}
+    (out / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    serve(Order, work)
