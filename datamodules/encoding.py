@@ -39,7 +39,7 @@ def encode_views(inputs: Inputs, settings: Settings, encode: Callable[[Tensor], 
         batches = Batches([inputs.stack], labels, plan, augmenter=augmenter, seeds=seeds)
         for number, items in enumerate(plan):
             with torch.no_grad():
-                encoded = encode(batches[number].inputs[items.ravel() >= 0])
+                encoded = encode(batches[number].inputs[torch.from_numpy(items.ravel() >= 0)])
             limit = torch.finfo(torch.float16).max
             yield encoded.float().clamp(-limit, limit).half().cpu().numpy(), None
 

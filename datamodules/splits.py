@@ -1,6 +1,7 @@
 """Stratified, grouped folds. Pure and seeded; no torch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,8 @@ def make_holdout(groups: pd.Series, strata: pd.Series, validation_share: float, 
 
 def splits_table(rows: pd.DataFrame, folds: Sequence[Roles]) -> pd.DataFrame:
     parts = [rows[["file", "group"]].assign(fold=fold, role=roles)[roles != ""] for fold, roles in enumerate(folds)]
-    return pd.concat(parts, ignore_index=True)
+    table: pd.DataFrame = pd.concat(parts, ignore_index=True)
+    return table
 
 
 def folds_from_table(rows: pd.DataFrame, table: pd.DataFrame, source: str) -> list[Roles]:
@@ -83,12 +85,12 @@ def folds_from_table(rows: pd.DataFrame, table: pd.DataFrame, source: str) -> li
     return folds
 
 
-def _describe(groups: pd.Series, strata: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+def _describe(groups: pd.Series, strata: pd.Series) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Each row's group number, and each group's size and commonest stratum. The order of rows does not matter."""
     codes, kinds = pd.factorize(groups, sort=True)[0], pd.factorize(strata, sort=True)[0]
     pairs, counts = np.unique(codes * (kinds.max() + 1) + kinds, return_counts=True)
     group, kind = np.divmod(pairs[np.argsort(counts, kind="stable")], kinds.max() + 1)
-    leading = pd.Series(kind).groupby(group).last().to_numpy()
+    leading = pd.Series(kind).groupby(group).last().to_numpy(np.intp)
     return codes, np.bincount(codes), leading
 
 

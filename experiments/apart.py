@@ -12,7 +12,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from mozzie.errors import InputError
-from mozzie.terminal import progress_bar
+from mozzie.terminal import progress_bar, say
 
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -22,6 +22,8 @@ _STEP = "mozzie: step\n"
 def run_apart(module: str, request: BaseModel, folder: Path, activity: str, steps: int | None = None) -> None:
     """Run `module`, which calls `serve`, to fill `folder`."""
     with tempfile.TemporaryDirectory() as name, progress_bar() as bar:
+        if bar.disable:
+            say(f"{activity}.")
         scratch, task, lines = Path(name), bar.add_task(activity, total=steps), []
         (scratch / "request.json").write_text(request.model_dump_json(), encoding="utf-8")
         with subprocess.Popen(

@@ -102,7 +102,8 @@ def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
     if not seen.any():
         return samples
     kin = "specimen" if samples.media == "photos" else "cohort"
-    found = f"Training saw {files.sum():,} of these files or their copies, and the {kin} of {(related & ~files).sum():,} more."
+    more = (related & ~files).sum()
+    found = f"Training saw {files.sum():,} of these files or their copies, and the {kin} of {more:,} more."
     if keep or seen.all():
         note = f"{found} They are scored all the same, so the scores are too high for new data."
         samples = replace(samples, marks=(*samples.marks, "seen in training"))
@@ -165,4 +166,4 @@ def _picture(model: Model, samples: Samples, file: str, frame: int | None) -> np
     seen, inputs = model.prepare(Item(file, Path(path)))
     if inputs is None or inputs.ndim != 4:
         return np.zeros((8, 8, 3), np.uint8)
-    return np.asarray(inputs[list(seen.frames).index(frame) if frame in seen.frames else len(inputs) // 2])
+    return np.asarray(inputs[list(seen.frames).index(frame or 0) if frame in seen.frames else len(inputs) // 2])

@@ -51,7 +51,7 @@ def save_explanations(module: Classifier[Any], data: GroupedDataModule, test: Ou
             with torch.backends.cudnn.flags(enabled=False), GradCAM(model, [layer], _as_maps(len(batch))) as cam:
                 # With frozen layers, a gradient flows only if the input asks for one.
                 cam.compute_input_gradient = True
-                heat = cam(batch)
+                heat = cam(batch, targets=None)
             pairs = zip(pictures.astype(np.float32) / 255, heat, strict=True)
             columns.append(np.stack([show_cam_on_image(picture, mask, use_rgb=True) for picture, mask in pairs]))
         arrays |= {"cams": np.stack(columns, axis=1), "cam_layers": list(layers), "cam_labels": labels[shown, 0]}
@@ -64,6 +64,6 @@ def _as_maps(count: int) -> Any:
         if activations.ndim == 4:
             return activations[:count]
         side = math.isqrt(activations.shape[1])
-        return activations[:count, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        return activations[:count, -side * side :].reshape(count, side, side, -1).permute(0, 3, 1, 2)
 
     return reshape

@@ -35,7 +35,8 @@ def run_fold(job: Job) -> None:
                 predictions.assign(variant=job.variant, fold=job.fold).to_parquet(draft / "predictions.parquet")
                 summary["seconds"] = time.perf_counter() - started
                 (draft / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
-        job.out.with_suffix(".ckpt").unlink(missing_ok=True)
+        for suffix in ".ckpt", ".error.txt":
+            job.out.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _run_network(job: Job, out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:

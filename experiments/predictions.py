@@ -1,7 +1,7 @@
 """From a network's outputs to the rows of `predictions.csv`. No torch."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,8 +48,8 @@ def prediction_table(
 ) -> pd.DataFrame:
     """A row per item and task. A `wanted` file with no item, as the detector missed it, gets an empty answer."""
     answered = inputs.row_of_item[outputs.items]
-    frames = pd.array(inputs.frames[outputs.items], dtype="Int64")
-    frames[frames == NO_FRAME] = pd.NA
+    numbers = inputs.frames[outputs.items]
+    frames = pd.arrays.IntegerArray(numbers, numbers == NO_FRAME)
     chances = [task.probabilities(logits) for task, logits in zip(tasks, outputs.logits, strict=True)]
     unfamiliar = novelty.score(outputs.embeddings[0]) if novelty and len(answered) else np.nan
     table = answer_table(inputs.rows.iloc[answered], tasks, chances, frame=frames, unfamiliar=unfamiliar, status="ok")
@@ -61,7 +61,13 @@ def prediction_table(
 def blank_table(rows: pd.DataFrame, tasks: Sequence[TaskCard], statuses: NDArray[np.str_]) -> pd.DataFrame:
     """Files with no answer. They count as errors."""
     nothing = pd.array([None] * len(rows), dtype="Int64")
-    columns = {"predicted": "", "reported": "", "confidence": np.nan, "frame": nothing, "status": statuses}
+    columns: dict[str, Any] = {
+        "predicted": "",
+        "reported": "",
+        "confidence": np.nan,
+        "frame": nothing,
+        "status": statuses,
+    }
     return pd.concat([_identify(rows, task).assign(**columns) for task in tasks], ignore_index=True)
 
 
@@ -77,7 +83,7 @@ def answer_table(
     parts = []
     for task, task_chances in zip(tasks, chances, strict=True):
         answers = {"predicted": predicted[task.name], "confidence": task_chances.max(axis=1)}
-        answers |= {"reported": reported[task.name], **columns}  # type: ignore[dict-item]
+        answers |= {"reported": reported[task.name], **columns}
         answers |= {f"p_{name}": column for name, column in zip(task.classes, task_chances.T, strict=True)}
         parts.append(pd.concat([_identify(rows, task), pd.DataFrame(answers)], axis=1))
     return pd.concat(parts, ignore_index=True)

@@ -34,7 +34,11 @@ def picture_finder(inputs: Inputs) -> Callable[[str, int | None], np.ndarray]:
 
     def picture_of(file: str, frame: int | None) -> np.ndarray:
         (items,) = np.nonzero((files == file) & ((inputs.frames == frame) | (frame in (None, NO_FRAME))))
-        return inputs.stack.array[items[len(items) // 2]] if len(items) else np.zeros_like(inputs.stack.array[0])
+        return (
+            np.asarray(inputs.stack.array[items[len(items) // 2]])
+            if len(items)
+            else np.zeros_like(inputs.stack.array[0])
+        )
 
     return picture_of
 

@@ -36,7 +36,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     def learn() -> None:
         with autocast(settings):
             loss = module.loss(encoded, labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         loss.item()
 
     with torch.no_grad(), autocast(settings):

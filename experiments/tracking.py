@@ -71,8 +71,8 @@ class Runs:
         for path in files:
             self.client.log_artifact(self._ids[key], str(path))
 
-    def id_of(self, key: str) -> str | None:
-        return self._ids.get(key)
+    def id_of(self, key: str) -> str:
+        return self._ids[key]
 
     def _search(self, query: str) -> list[Run]:
         runs: list[Run] = []

@@ -228,7 +228,7 @@ class ClipVisionNetwork(BranchedNetwork):
         self.config = clip.config
         self.image = ImageTower(clip.vision_model, settings)
         self.frozen_key = self.image.key
-        self.branches.extend(Branch(nn.Identity(), clip.config.vision_config.hidden_size, count) for count in classes)
+        self.branches.extend(Branch(nn.Identity(), clip.visual_projection.in_features, count) for count in classes)
 
     def encode(self, inputs: Tensor) -> Tensor:
         return self.image.encode(inputs)

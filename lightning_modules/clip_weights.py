@@ -1,6 +1,7 @@
 """Loading CLIP into transformers, from a transformers model or from OpenAI's weights as timm publishes them."""
 
 from pathlib import Path
+from typing import Any
 
 import transformers
 from filelock import FileLock
@@ -43,7 +44,8 @@ def load_clip(name: str, pretrained: bool) -> tuple[CLIPModel, CLIPTokenizer]:
         source = str(_converted_openai_weights()) if name == OPENAI_B32 else name
         tokenizer = CLIPTokenizer.from_pretrained(source)
         if pretrained:
-            model, report = CLIPModel.from_pretrained(source, output_loading_info=True, attn_implementation="sdpa")
+            loaded: Any = CLIPModel.from_pretrained(source, output_loading_info=True, attn_implementation="sdpa")
+            model, report = loaded
             if report["missing_keys"]:
                 raise ValueError(f"{len(report['missing_keys'])} of CLIP's tensors are missing")
         else:

@@ -36,7 +36,7 @@ class VectorBrain(BranchedNetwork):
             block = [*_conv_block(width, width, 3), *_conv_block(width, width, 1)] if settings.head_width else []
             embed = nn.Sequential(*block, nn.AdaptiveAvgPool2d(1), nn.Flatten())
             self.branches.append(Branch(embed, width, count, settings.dropout))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def encode(self, inputs: Tensor) -> Tensor:
         return self._stack_maps(inputs) if self.all_frozen else inputs

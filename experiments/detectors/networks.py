@@ -130,7 +130,8 @@ def read_checkpoint(path: Path) -> tuple[Yolo, list[str], int]:
         raise InputError(f"{path} is not an ultralytics checkpoint that can be loaded safely.") from error
     if type(model) is not DetectionModel:
         raise InputError(f"{path} holds a {type(model).__name__}, not a YOLO detection model.")
-    side = int(torch.tensor(model.args["imgsz"]).max())
+    arguments: Any = model.args
+    side = int(torch.tensor(arguments["imgsz"]).max())
     return Yolo(model), [str(name) for name in model.names.values()], -(-side // 32) * 32
 
 

@@ -84,7 +84,8 @@ def _check_call(out: Path, detector: str | Path | None, method: str, numbers: di
 
 def _video_files(videos: Sequence[str | Path], out: Path) -> list[Path]:
     """Each video once. Overlays from an earlier run into the same folder are not input."""
-    overlays, files = (out / "overlays").resolve(), {}
+    overlays = (out / "overlays").resolve()
+    files: dict[Path, Path] = {}
     for given in map(Path, videos):
         inside = [given]
         if given.is_dir():

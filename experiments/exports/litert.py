@@ -14,7 +14,7 @@ from torch import nn
 
 
 def convert(module: nn.Module, shape: tuple[int, ...], path: Path) -> Path:
-    module = module.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    module = module.to(memory_format=torch.contiguous_format).eval()
     litert_torch.convert(module, sample_kwargs={"inputs": torch.zeros(shape)}).export(str(path))
     return path
 

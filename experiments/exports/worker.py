@@ -23,7 +23,7 @@ from mozzie.experiments.exports.command import MANIFEST, Order
 from mozzie.experiments.shipping import load_network
 from mozzie.media.photos import read_photo
 from mozzie.media.videos import sample_frames
-from mozzie.preparation.cropping import Picture, cut
+from mozzie.preparation.cropping import WHOLE, Picture, cut
 from mozzie.serving.card import GRAPH
 from mozzie.serving.items import gather_items
 from mozzie.serving.model import Model
@@ -75,7 +75,8 @@ class Export:
         assert self.model.detector
         size, info = self.card.image_size, self.model.detector.info
         crops = [
-            app.squared(cut(read_photo(seen.item.media), seen.box), OVERSAMPLING * size) for seen, _ in self.samples
+            app.squared(cut(read_photo(Path(str(seen.item.media))), seen.box or WHOLE), OVERSAMPLING * size)
+            for seen, _ in self.samples
         ]
         trained = self._trained(np.stack([shrunk(crop.astype(np.float32), size, size) for crop in crops]))
         for task, logits, own in zip(self.card.tasks, trained, self._trained(self.inputs), strict=True):
@@ -90,8 +91,8 @@ class Export:
                 yield check_classifier(file, [expected], [exported]) | {"same_as_predict": float(alike.mean())}
 
         frames = [app.squared(picture, app.FRAME) for picture in self._pictures()]
-        module = AppDetector(self._yolo, info.image_size, info.threshold)
-        file = litert.convert(module, app.detector_input(frames[0]).shape, self.out / app.DETECTOR)
+        detector = AppDetector(self._yolo, info.image_size, info.threshold)
+        file = litert.convert(detector, app.detector_input(frames[0]).shape, self.out / app.DETECTOR)
         (exported,) = litert.run(file, map(app.detector_input, frames), xnnpack=False).values()
         found = self._trained_candidates(_planes(app.shrunk_frame(frame, info.image_size)) for frame in frames)
         yield check_detector(file, found, exported, info.threshold, app.CONFIDENCE)
@@ -143,7 +144,7 @@ def _planes(rgb: NDArray[Any]) -> NDArray[np.float32]:
 def work(order: Order, out: Path) -> None:
     export = Export(order, out)
     checks = list(getattr(export, order.format)())
-    manifest = {"format": order.format, "checked_on": order.checked_on, "checks": checks}
+    manifest: dict[str, Any] = {"format": order.format, "checked_on": order.checked_on, "checks": checks}
     manifest["model"] = export.card.model_dump(mode="json", exclude={"settings"})
     if detector := export.model.detector:
         manifest["detector"] = {"image_size": detector.image_size, "threshold": detector.info.threshold}

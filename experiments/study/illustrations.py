@@ -72,7 +72,6 @@ def _detectors(study: Study) -> dict[str, pd.DataFrame]:
             table = compare_detectors(train, val, test, base.detector, base.compare_detectors, base.seed)
         write_table(table.assign(marks="; ".join(study.marks)), path)
         study.folder.update(detectors=stamp)
-        say(
-            f"Detectors, on the first fold ({', '.join(study.marks) or 'test groups'}):\n{table.round(3).to_string(index=False)}"
-        )
+        say(f"Detectors, on the first fold ({', '.join(study.marks) or 'test groups'}):")
+        say(table.round(3).to_string(index=False))
     return {"Detectors, on the first fold": pd.read_csv(path).drop(columns="marks")}

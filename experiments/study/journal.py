@@ -1,5 +1,6 @@
 """The Optuna study. One process asks and tells, so a restart can take over its unfinished trials."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import optuna
@@ -11,7 +12,7 @@ from mozzie.files import is_disk_full
 
 
 class Journal:
-    def __init__(self, url: str, name: str, directions: list[str]) -> None:
+    def __init__(self, url: str, name: str, directions: Sequence[Any]) -> None:
         try:
             self._storage = optuna.storages.RDBStorage(url)
         except (OperationalError, ArgumentError, ImportError, ValueError) as error:

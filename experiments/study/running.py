@@ -1,5 +1,6 @@
 """Hands candidates' folds to the workers, and records what comes back."""
 
+import traceback
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
@@ -7,8 +8,8 @@ from mozzie.errors import InputError
 from mozzie.experiments.study.candidate import Candidate
 from mozzie.experiments.study.study import Study
 from mozzie.experiments.study.workers import finished
-from mozzie.files import is_disk_full
-from mozzie.terminal import duration, progress_bar, say, warn
+from mozzie.files import is_disk_full, write_text
+from mozzie.terminal import duration, progress_bar, say, warn, without_passwords
 
 
 def run_candidates(study: Study, candidates: Iterable[Candidate], fits: int) -> None:
@@ -71,7 +72,9 @@ class _Run:
                 candidate.ending = "failed"
                 # Ray wraps a worker's error in its own.
                 self.study.failures[candidate.name] = error = getattr(error, "cause", None) or error
-                warn(f"{candidate.title(fold)} failed{'' if isinstance(error, InputError) else f': {error!r}'}.")
+                log = candidate.result(fold).folder.with_suffix(".error.txt")
+                write_text(log, without_passwords("".join(traceback.format_exception(error))))
+                warn(f"{candidate.title(fold)} failed{'' if isinstance(error, InputError) else f'; see {log}'}.")
             else:
                 candidate.done.append(fold)
                 if candidate.waiting and candidate.should_stop():

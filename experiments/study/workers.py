@@ -1,5 +1,6 @@
 """Where folds run: in this process, in processes beside it, or on Ray."""
 
+import logging
 import multiprocessing
 import os
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -63,7 +64,7 @@ class RayWorkers(Workers):
         except ImportError as error:
             raise InputError("--ray needs Ray: install mozzie's `ray` extra.") from error
         try:
-            ray.init(address, logging_level="ERROR", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except ConnectionError as error:
             raise InputError(f"No Ray cluster answers at {address}.") from error
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]

@@ -28,7 +28,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", yaml.SafeLoader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:

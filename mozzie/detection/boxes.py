@@ -39,7 +39,7 @@ def suppress(detections: Boxes, limit: float) -> Boxes:
     """Non-maximum suppression across classes, best first."""
     rectangles = np.hstack([corners(detections)[:, :2], detections[:, 2:4]])
     kept = cv2.dnn.NMSBoxes(rectangles.tolist(), detections[:, 4].tolist(), 0.0, limit)
-    return detections[np.asarray(kept, dtype=int)]
+    return detections.take(np.asarray(kept, dtype=int), axis=0)
 
 
 def letterbox(picture: Picture, side: int) -> tuple[Picture, tuple[int, int], tuple[int, int]]:

@@ -67,7 +67,7 @@ def draw_photo(photos: Sequence[Example], index: int, side: int, rng: np.random.
     elif kind < 0.15:
         split = int(side * rng.uniform(0.4, 0.6))
         left = _placed(photo, split, side, rng)
-        right = _placed(photos[rng.integers(len(photos))], side - split, side, rng)
+        right = _placed(photos[int(rng.integers(len(photos)))], side - split, side, rng)
         boxes = np.vstack([left.boxes, transformed(right.boxes, 1, (split, 0))])
         drawn = Example(np.hstack([left.picture, right.picture]), boxes)
     else:
@@ -77,7 +77,7 @@ def draw_photo(photos: Sequence[Example], index: int, side: int, rng: np.random.
 
 def draw_tile(frames: Sequence[Example], side: int, rng: np.random.Generator) -> Example:
     """An augmented tile of a frame, more often than not with an animal in it."""
-    picture, boxes = frames[rng.integers(len(frames))]
+    picture, boxes = frames[int(rng.integers(len(frames)))]
     centre = rng.uniform(0, picture.shape[1::-1])
     if len(boxes) and rng.random() < 0.6:
         centre = boxes[rng.integers(len(boxes)), :2] + rng.uniform(-0.45, 0.45, 2) * side

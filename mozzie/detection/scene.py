@@ -77,7 +77,7 @@ class Scene:
 
 
 def study_scene(path: Path) -> Scene:
-    frames = [frame.pixels for frame in sample_frames(path, SAMPLED_FRAMES, grey=True)]
+    frames: list[Picture] = [frame.pixels for frame in sample_frames(path, SAMPLED_FRAMES, grey=True)]
     middle = ranked([levelled(frame, frames[len(frames) // 2]) for frame in frames], 0.5)
     bright = _animals_are_bright([levelled(frame, middle) for frame in frames], middle)
     if bright:
@@ -107,7 +107,7 @@ def find_blobs(difference: Picture, threshold: float) -> Blobs:
     above = difference > threshold
     count, labels, stats, _ = cv2.connectedComponentsWithStats(above.view(np.uint8))
     peaks = np.zeros(count, np.uint8)
-    np.maximum.at(peaks, labels[above], difference[above])
+    np.maximum.at(peaks, labels[above].astype(int), difference[above])
     return Blobs(labels, stats[1:, :4], stats[1:, 4], peaks[1:].astype(float))
 
 

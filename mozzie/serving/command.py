@@ -112,7 +112,7 @@ def _write_rows(rows: Iterable[Row], columns: Sequence[str], path: Path) -> None
     if path.suffix.lower() == ".xlsx":
         import pandas as pd
 
-        write_table(pd.DataFrame(rows, columns=columns), path)
+        write_table(pd.DataFrame(list(rows), columns=list(columns)), path)
         return
     with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")

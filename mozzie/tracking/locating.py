@@ -74,4 +74,4 @@ class MotionLocator:
         boxes = np.array([cv2.boundingRect(outline) for outline in outlines], dtype=float).reshape(-1, 4)
         boxes[:, :2] += boxes[:, 2:] / 2
         large_enough = boxes[:, 2:].prod(1) >= max(3, 0.3 * self.scene.area)
-        return boxes[large_enough & (boxes[:, 2:].max(1) <= 4 * self.scene.length)]
+        return boxes.compress(large_enough & (boxes[:, 2:].max(1) <= 4 * self.scene.length), axis=0)

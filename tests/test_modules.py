@@ -1,0 +1,157 @@
+import copy
+import math
+
+import pytest
+import timm
+import torch
+from tiny import SHARED, video_settings
+from torch.nn.functional import normalize
+from transformers import CLIPModel, CLIPTokenizer
+
+from mozzie.config.loading import load_experiment
+from mozzie.errors import InputError
+from mozzie.lightning_modules.building import build_module
+from mozzie.lightning_modules.losses import bidirectional_contrastive_loss, multi_task_loss
+from mozzie.lightning_modules.weights import input_size
+
+TASKS = {"species": ["a", "b", "c"], "sex": ["Female", "Male"]}
+LABEL = {"label": ["control", "infected"]}
+
+
+def photo_module(**settings):
+    return build_module(load_experiment("vectorbrain", "paper", SHARED | settings).base, TASKS).train()
+
+
+def clip_module(clip, variant="full", profile="paper", **settings):
+    experiment = load_experiment("dengue", profile, video_settings(clip) | {"pretrained": True} | settings)
+    return build_module(experiment.settings[variant], LABEL).train()
+
+
+def pictures(count):
+    return torch.randint(256, (count, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(count))
+
+
+def changed_by_a_step(module, labels):
+    before, optimiser = copy.deepcopy(module.network.state_dict()), module.configure_optimizers()
+    loss = module.loss(module.network.encode(pictures(len(labels))), torch.tensor(labels))
+    loss.backward()
+    optimiser.step()
+    assert loss.isfinite()
+    return {name for name, tensor in module.network.state_dict().items() if not torch.equal(tensor, before[name])}
+
+
+def test_the_multi_task_loss_is_the_weighted_sum_of_mean_cross_entropies():
+    species = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]).log()
+    sex = torch.tensor([[0.75, 0.25]]).log()
+    loss = multi_task_loss([species, sex], [torch.tensor([0, 2]), torch.tensor([1])], [1.0, 3.0])
+    assert loss.item() == pytest.approx(-(math.log(0.5) + math.log(0.8)) / 2 - 3 * math.log(0.25))
+
+
+def test_the_contrastive_loss_spreads_each_target_over_its_class_in_both_directions():
+    odds = torch.tensor([[4.0, 2, 2], [1, 2, 1], [1, 4, 5]])
+    rows = math.log(4 / 8 * 2 / 8) / 2 + math.log(1 / 4 * 2 / 4) / 2 + math.log(5 / 10)
+    columns = math.log(4 / 6 * 1 / 6) / 2 + math.log(2 / 8 * 2 / 8) / 2 + math.log(5 / 8)
+    loss = bidirectional_contrastive_loss(odds.log(), torch.tensor([0, 0, 1]))
+    assert loss.item() == pytest.approx(-(rows + columns) / 6)
+
+
+def test_a_branch_without_labels_stays_bit_identical():
+    changed = changed_by_a_step(photo_module(weight_decay=0.5), [[0, -1], [1, -1], [2, -1]])
+    assert not any(name.startswith("branches.1.") for name in changed)
+    assert {"branches.0.classify.1.weight", "branches.0.embed.1.running_mean", "backbone.conv_stem.weight"} <= changed
+
+
+def test_one_labelled_row_trains_its_branch():
+    assert "branches.1.classify.1.weight" in changed_by_a_step(photo_module(), [[0, -1], [1, 1], [-1, -1]])
+
+
+def test_unlabelled_rows_do_not_reach_a_branch():
+    module, seen = photo_module(), []
+    module.network.branches[1].register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
+    module.loss(pictures(5), torch.tensor([[0, 1], [1, -1], [2, 0], [0, -1], [0, -1]]))
+    assert seen == [2]
+
+
+@pytest.mark.parametrize(("depth", "stem", "last"), [(0, True, True), (0.5, False, True), (1, False, False)])
+def test_frozen_stages_keep_their_weights_and_statistics(depth, stem, last):
+    changed = changed_by_a_step(photo_module(frozen_depth=depth), [[0, 1], [1, 0]])
+    assert ("backbone.bn1.running_mean" in changed, "backbone.conv_stem.weight" in changed) == (stem, stem)
+    assert any(name.startswith("backbone.blocks.4") for name in changed) == last
+
+
+def test_the_backbone_gets_its_own_normalisation():
+    config, seen = timm.get_pretrained_cfg("resnet18.a1_in1k"), []
+    network = photo_module(backbone="resnet18.a1_in1k").network
+    network.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    network(pictures(2))
+    expected = (pictures(2) / 255 - torch.tensor(config.mean)) / torch.tensor(config.std)
+    torch.testing.assert_close(seen[0], expected.permute(0, 3, 1, 2))
+
+
+def test_the_shipped_backbones_exist_and_a_mistyped_one_gets_a_hint():
+    sizes = {name: input_size(settings) for name, settings in load_experiment("vectorbrain").settings.items()}
+    assert (sizes["full"], sizes["vit_large"], sizes["efficientnet_b4"]) == (240, 224, 320)
+    with pytest.raises(InputError, match="Did you mean 'resnet18'"):
+        photo_module(backbone="resent18")
+
+
+def test_weights_that_cannot_be_downloaded_are_an_error(tiny_clip):
+    with pytest.raises(InputError, match="could not be loaded"):
+        photo_module(backbone="test_resnet", pretrained=True)
+    with pytest.raises(InputError, match="could not be loaded"):
+        clip_module(tiny_clip / "nowhere")
+
+
+def test_the_fast_clip_has_the_loss_and_gradients_of_transformers_own(tiny_clip):
+    module, labels = clip_module(tiny_clip), torch.tensor([0, 1, 1, 0, 1])
+    fast = module.loss(pictures(5), labels[:, None])
+    fast.backward()
+
+    plain, tokenizer = CLIPModel.from_pretrained(tiny_clip), CLIPTokenizer.from_pretrained(tiny_clip)
+    prompts = [module.settings.clip.prompts[LABEL["label"][label]].train[0] for label in labels]
+    tokens = tokenizer(prompts, padding=True, truncation=True, max_length=20, return_tensors="pt")
+    output = plain(**tokens, pixel_values=pictures(5).permute(0, 3, 1, 2) / 255)
+    slow = bidirectional_contrastive_loss(output.logits_per_image, labels)
+    slow.backward()
+
+    torch.testing.assert_close(fast, slow)
+    network, table = module.network, plain.text_model.embeddings.token_embedding.weight
+    pairs = [(network.text.token_shift.grad, table.grad[network.text.trained_tokens])]
+    for ours, theirs in (network.image.model, plain.vision_model), (network.text.model.encoder, plain.text_model.encoder):
+        pairs += [(a.grad, b.grad) for a, b in zip(ours.parameters(), theirs.parameters(), strict=True)]
+    for ours, theirs in pairs:
+        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("variant", "learning"),
+    [
+        ("full", {"image", "text", "image_projection", "text_projection", "logit_scale"}),
+        ("projection_only", {"image_projection", "text_projection", "logit_scale"}),
+        ("frozen_text", {"image", "image_projection", "logit_scale"}),
+        ("lstm", {"image", "text", "image_projection", "text_projection", "logit_scale", "lstm"}),
+        ("vision_only", {"image", "branches"}),
+    ],
+)
+def test_each_strategy_trains_its_own_parts(tiny_clip, variant, learning):
+    changed = changed_by_a_step(clip_module(tiny_clip, variant), [[0]] * 3 + [[1]] * 3)
+    assert {name.split(".")[0] for name in changed} == learning
+
+
+@pytest.mark.parametrize("depth", [0.5, 1])
+def test_freezing_does_not_change_clips_answers(tiny_clip, depth):
+    answers = [clip_module(tiny_clip, frozen_depth=each).network(pictures(3)).logits[0] for each in (0, depth)]
+    torch.testing.assert_close(*answers)
+
+
+def test_padding_does_not_reach_a_short_videos_frames(tiny_clip):
+    network, clip = clip_module(tiny_clip, "lstm").network.eval(), pictures(3)
+    padded_otherwise = torch.cat([clip[:2], 255 - clip[2:]])
+    first, second = (normalize(network(each).embeddings[0]) for each in (clip, padded_otherwise))
+    torch.testing.assert_close(first[:2], second[:2])
+    assert not torch.allclose(first[2], second[2])
+
+
+def test_prompts_that_are_cut_to_the_same_tokens_are_refused(tiny_clip):
+    with pytest.raises(InputError, match="same inference prompt"):
+        clip_module(tiny_clip, **{"clip.max_tokens": 3})

@@ -1,0 +1,68 @@
+"""From a table of videos to an ablation, tracks, a model and its answers, through the real command."""
+
+import av
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from tiny import options, run, video_settings
+
+import mozzie
+from mozzie.config.detection import DetectorSettings
+from mozzie.config.loading import load_experiment
+from mozzie.experiments.detectors.training import bootstrap_detector
+
+VARIANTS = list(load_experiment("dengue").variants)
+
+
+@pytest.fixture(scope="module")
+def settings(tiny_clip):
+    return video_settings(tiny_clip) | {"max_folds": 1}
+
+
+def test_every_variant_runs(videos, settings, tmp_path, capsys):
+    everything = options(settings, explain=True)
+    assert run("ablate", "dengue", videos, "--out", tmp_path, "--only", ",".join(VARIANTS), *everything) == 0
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert set(results.loc[results["level"] == "video", "variant"]) == {*VARIANTS, "background_only", "majority"}
+    assert "simulated" in capsys.readouterr().out
+    splits, cohorts = pd.read_csv(tmp_path / "splits.csv"), pd.read_csv(videos).set_index("video")["cohort"]
+    assert splits.groupby(["fold", splits["file"].map(cohorts)])["role"].nunique().max() == 1
+    page = (tmp_path / "report.html").read_text()
+    assert all(title in page for title in ("Where the network looks", "What the network sees", "UMAP", "Movement"))
+
+
+@pytest.mark.parametrize("variant", ["trails", "lstm", "kinematics"])
+def test_a_video_model_answers_as_it_did_in_training(videos, settings, variant, tmp_path):
+    assert run("train", "dengue", videos, "--out", tmp_path, "--variant", variant, *options(settings)) == 0
+    fitted, model = pd.read_parquet(tmp_path / "folds" / variant / "final/predictions.parquet"), mozzie.load(tmp_path)
+    file = fitted["file"][0]
+    frames = model.predict(videos.parent / file, per="frame")
+    np.testing.assert_allclose(frames["label_confidence"], fitted.query("file == @file")["confidence"], atol=1e-3)
+    assert run("predict", tmp_path, videos, "--out", tmp_path / "a.csv") == 0
+    assert pd.read_csv(tmp_path / "a.csv")["file"].tolist() == pd.read_csv(videos)["video"].tolist()
+
+    swapped = {"control": "a DENV2-infected mosquito", "infected": "a non-infected mosquito"}
+    if variant == "trails":
+        chances = []
+        for name, prompts in ("own", None), ("swapped", swapped):
+            mozzie.evaluate(tmp_path, videos, tmp_path / name, prompts=prompts)
+            chances.append(pd.read_csv(tmp_path / name / "predictions.csv"))
+        np.testing.assert_allclose(chances[0]["p_control"], chances[1]["p_infected"], atol=1e-3)
+        assert "seen in training" in chances[0]["marks"][0]
+
+
+def test_a_detector_learnt_without_boxes_tracks_resting_animals_too(videos, settings, tmp_path):
+    paths = sorted(videos.parent.glob("videos/*.mp4"))
+    detector = bootstrap_detector(paths, DetectorSettings(**settings["detector"]))
+    assert run("track", paths[0], "--out", tmp_path, "--detector", detector, "--scale", 2) == 0
+    tracks, truth = pd.read_csv(tmp_path / "tracks.csv"), pd.read_csv(videos.parent / "positions.csv.gz")
+    assert list(tracks) == ["video", "frame", "time", "track", "x", "y"]
+    truth = truth[truth["video"] == f"videos/{paths[0].name}"]
+    still = truth.groupby("animal")["x"].transform("std") == 0
+    found = cdist(*(table[["x", "y", "frame"]] * [1, 1, 100] for table in (truth, tracks))).min(axis=1) <= 5
+    assert min(found.mean(), found[still].mean()) > 0.7
+    assert len(tracks) < 1.5 * len(truth)
+    assert pd.read_csv(tmp_path / "statistics.csv")["speed_unit"][0] == "mm/s"
+    with av.open(tmp_path / "overlays" / paths[0].name) as overlay:
+        assert sum(1 for _ in overlay.decode(video=0)) == truth["frame"].nunique()

@@ -1,0 +1,42 @@
+"""Settings that make every model tiny, and ways to run the real command."""
+
+import json
+import sys
+
+import pytest
+from mlflow import MlflowClient
+
+from mozzie.cli import main
+
+SHARED = {"backbone": "test_efficientnet", "pretrained": False, "image_size": 32, "folds": 3, "max_epochs": 1}
+SHARED |= {"head_width": 8, "explain": False, "precision": "float32"}
+PHOTO = SHARED | {"detector": {"image_size": 64, "epochs": 1, "batch_size": 4}}
+# With no detector to train and one task to report, a study takes seconds.
+PLAIN = SHARED | {"crop": False, "max_tasks": 1, "augmentation": None}
+
+
+def video_settings(clip):
+    detector = {"epochs": 6, "tiles": 128, "batch_size": 8}
+    return SHARED | {"clip.model": str(clip), "view.frames": 4, "lstm_frames": 3, "detector": detector}
+
+
+def options(settings, **more):
+    pairs = (settings | more).items()
+    return ["--profile", "quick", *(part for key, value in pairs for part in ("--set", f"{key}={json.dumps(value)}"))]
+
+
+def run(*arguments):
+    """The command's exit status, from this process."""
+    with pytest.raises(SystemExit) as ending:
+        main([str(argument) for argument in arguments])
+    return ending.value.code
+
+
+def command(*arguments):
+    return [sys.executable, "-P", "-m", "mozzie", *map(str, arguments)]
+
+
+def runs_of(folder, uri=None):
+    client, study = MlflowClient(uri), json.loads((folder / "study.json").read_text())["id"]
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    return client.search_runs(experiments, f"tags.`mozzie.study` = '{study}'")
