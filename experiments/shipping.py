@@ -107,7 +107,7 @@ def _export_onnx(network: Network, card: Card, sample: Tensor, path: Path) -> No
         Graph(network).eval(),
         (sample if dynamic else sample[: card.clip_frames],),
         input_names=["inputs"],
-        output_names=[*(f"logits_{task.name}" for task in card.tasks), "embedding"],
+        output_names=[*(f"logits_{task.name}" for task in card.tasks), "embeddings"],
         dynamic_shapes=dynamic,
         verbose=False,
     )

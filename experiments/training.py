@@ -94,7 +94,7 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
 
         held_out = source.rows.loc[roles == "val"].filter(["path", "cx", "cy", "w", "h"])
         write_table(held_out.rename(columns={"path": settings.file_column}), study.folder.path / HOLDOUT)
-        with study.stopwatch.stage("tracking"):
+        with study.stopwatch.stage("logging"):
             log_model(study.runs, f"{final.key}/{FINAL}", folder)
         study.folder.update(shipped=stamp)
         say(f"Model: {folder}")

@@ -96,6 +96,8 @@ def test_shuffled_labels_leave_the_test_rows_true(source):
 
 
 def test_the_cache_follows_content_and_settings(source):
-    keys = {source.inputs(SETTINGS.model_copy(update=each)).stack.key for each in ({}, {"crop": False}, {"image_size": 48})}
+    keys = {
+        source.inputs(SETTINGS.model_copy(update=each)).stack.key for each in ({}, {"crop": False}, {"image_size": 48})
+    }
     assert len(keys) == 3
     assert source.inputs(SETTINGS.model_copy(update={"learning_rate": 1})).stack.key in keys

@@ -117,7 +117,10 @@ def test_the_fast_clip_has_the_loss_and_gradients_of_transformers_own(tiny_clip)
     torch.testing.assert_close(fast, slow)
     network, table = module.network, plain.text_model.embeddings.token_embedding.weight
     pairs = [(network.text.token_shift.grad, table.grad[network.text.trained_tokens])]
-    for ours, theirs in (network.image.model, plain.vision_model), (network.text.model.encoder, plain.text_model.encoder):
+    for ours, theirs in (
+        (network.image.model, plain.vision_model),
+        (network.text.model.encoder, plain.text_model.encoder),
+    ):
         pairs += [(a.grad, b.grad) for a, b in zip(ours.parameters(), theirs.parameters(), strict=True)]
     for ours, theirs in pairs:
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)

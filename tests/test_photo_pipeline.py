@@ -67,7 +67,9 @@ def test_the_run_folder_holds_out_of_fold_predictions_and_their_scores(photos, t
     assert splits.groupby(["fold", "group"])["role"].nunique().max() == 1
     species = predictions.query("variant == 'full' and task == 'species' and level == 'image'")
     tested = splits[splits["role"] == "test"]
-    assert sorted(zip(species["fold"], species["file"], strict=True)) == sorted(tested[["fold", "file"]].itertuples(False))
+    assert sorted(zip(species["fold"], species["file"], strict=True)) == sorted(
+        tested[["fold", "file"]].itertuples(False)
+    )
     assert species.set_index("file")["label"].to_dict() == pd.read_csv(photos).set_index("image")["species"].to_dict()
 
     results = pd.read_csv(trained / "results.csv").query("variant == 'full' and task == 'species'")

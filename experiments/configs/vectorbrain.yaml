@@ -85,7 +85,7 @@ profiles:
     max_epochs: 30
     rebalance: 0.5
     augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
-    detector: {model: yolo11n, image_size: 160, epochs: 150}
+    detector: {model: yolo11n, image_size: 160, epochs: 80}
     variants:
       vit_large: {learning_rate: 0.00003, head_rate_factor: 100}
 
@@ -101,7 +101,7 @@ profiles:
     validation_share: 0.1
     rebalance: 0.5
     augmentation: {flip: true, rotate: 20, zoom: 0.1, colour: 0.1, tint: 0.05}
-    detector: {model: yolo11n, image_size: 128, epochs: 50}
+    detector: {model: yolo11n, image_size: 128, epochs: 30}
 
 search:
   space:

@@ -10,6 +10,7 @@ import onnx
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 from torchvision.ops import box_convert
 from ultralytics.cfg import get_cfg
@@ -21,12 +22,21 @@ from mozzie.errors import InputError
 FASTER_RCNN = "faster_rcnn"
 
 
+class Edges(nn.Module):
+    """Lifts faint lines to the strength of bold ones. An insect's box ends at the tips of its legs, which a network
+    that starts from random weights otherwise takes far longer to notice."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images - 0.5 + torch.tanh(15 * (images - avg_pool2d(images, 5, 1, 2, count_include_pad=False)))
+
+
 class Yolo(nn.Module):
     """RGB in [0, 1], [batch, 3, side, side] -> [batch, 4 + classes, candidates], boxes as cx, cy, w, h in pixels."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, edges: bool = False) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.edges = model, edges
+        self.prepare = Edges() if edges else nn.Identity()
         self.criterion: Any = None
         if model.end2end:
             model.end2end = False
@@ -34,7 +44,7 @@ class Yolo(nn.Module):
             raise InputError("These weights were stripped to an NMS-free head. Give the checkpoint as it was trained.")
 
     def forward(self, inputs: Tensor) -> Tensor:
-        candidates: Tensor = self.model(inputs)[0]
+        candidates: Tensor = self.model(self.prepare(inputs))[0]
         return candidates
 
     def loss(self, images: Tensor, boxes: list[Tensor]) -> Tensor:
@@ -42,7 +52,7 @@ class Yolo(nn.Module):
             self.model.args = get_cfg()
             self.criterion = self.model.init_criterion()
         with _fast_arithmetic(images.device):
-            output = self.model(images)
+            output = self.model(self.prepare(images))
         rows = torch.cat(boxes)
         owners = torch.cat([torch.full_like(own[:, 0], index) for index, own in enumerate(boxes)])
         batch = {"batch_idx": owners, "cls": rows[:, 4], "bboxes": rows[:, :4] / images.shape[-1]}
@@ -86,10 +96,11 @@ class FasterRcnn(nn.Module):
     def __init__(self, side: int) -> None:
         super().__init__()
         self.model = fasterrcnn_resnet50_fpn(weights_backbone=None, num_classes=2, min_size=side, max_size=side)
+        self.prepare = Edges()
 
     def forward(self, images: Tensor) -> Tensor:
         candidates = images.new_zeros(len(images), self.model.roi_heads.detections_per_img, 5)
-        for own, found in zip(candidates, self.model(list(images)), strict=True):
+        for own, found in zip(candidates, self.model(list(self.prepare(images))), strict=True):
             boxes = box_convert(found["boxes"], "xyxy", "cxcywh")
             own[: len(boxes)] = torch.column_stack([boxes, found["scores"]])
         return candidates.transpose(1, 2)
@@ -100,10 +111,10 @@ class FasterRcnn(nn.Module):
             for own in boxes
         ]
         with _fast_arithmetic(images.device):
-            return torch.stack(list(self.model(list(images), targets).values())).sum()
+            return torch.stack(list(self.model(list(self.prepare(images)), targets).values())).sum()
 
 
-def build_network(name: str, classes: int, side: int, length: float) -> Yolo | FasterRcnn:
+def build_network(name: str, classes: int, side: int, length: float, tiled: bool) -> Yolo | FasterRcnn:
     """A network to train, for boxes of about `length` pixels."""
     if name == FASTER_RCNN:
         return FasterRcnn(side)
@@ -117,7 +128,7 @@ def build_network(name: str, classes: int, side: int, length: float) -> Yolo | F
             f"There is no detector '{name}'. Name yolov5, yolov8 or yolo11 with a size (n, s, m, l or x), "
             "as in yolo11n, or a .pt file."
         )
-    network = Yolo(DetectionModel(f"{name}.yaml", nc=classes, verbose=False))
+    network = Yolo(DetectionModel(f"{name}.yaml", nc=classes, verbose=False), edges=not tiled)
     network.expect(length, side)
     return network
 
@@ -142,7 +153,7 @@ def load_network(folder: Path) -> Yolo:
     if not any(".bn." in name for name in weights):
         model.fuse(verbose=False)
     model.load_state_dict(weights)
-    return Yolo(model).eval()
+    return Yolo(model, info.edges).eval()
 
 
 def _fast_arithmetic(device: torch.device) -> torch.autocast:

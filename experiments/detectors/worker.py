@@ -50,14 +50,15 @@ def work(job: Job, folder: Path) -> None:
     else:
         rng = np.random.default_rng(job.seed)
         course = {"photos": _photos, "frames": _frames, "videos": _videos}[job.source](job, rng)
-        network = build_network(job.settings.model, len(job.classes), course.info.image_size, course.length)
+        side, tiled = course.info.image_size, course.info.tiled
+        network = build_network(job.settings.model, len(job.classes), side, course.length, tiled)
         _fit(network, course, job, rng)
         info = _validated(network, course)
     info = replace(info, parameters=sum(parameter.numel() for parameter in network.parameters()))
     if job.compare_on:
         info = replace(info, scores=_compared(network, info, load_examples(job.compare_on, 2 * info.image_size)))
     elif isinstance(network, Yolo):
-        info = replace(info, architecture=network.architecture)
+        info = replace(info, architecture=network.architecture, edges=network.edges)
         network.save(folder, info.image_size)
     info.write(folder)
 

@@ -45,7 +45,7 @@ class _Run:
     def start(self, candidate: Candidate) -> None:
         fold = candidate.waiting.pop(0)
         candidate.running.add(fold)
-        with self.study.stopwatch.stage("tracking"):
+        with self.study.stopwatch.stage("logging"):
             if not any(candidate is each for each in self.active):
                 self.active.append(candidate)
                 candidate.open()
@@ -66,7 +66,7 @@ class _Run:
         error = future.exception()
         if error and is_disk_full(error):
             raise error
-        with self.study.stopwatch.stage("tracking"):
+        with self.study.stopwatch.stage("logging"):
             candidate.close_fold(fold, error)
             if error:
                 candidate.ending = "failed"

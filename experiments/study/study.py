@@ -67,7 +67,7 @@ class Study:
     @cached_property
     def runs(self) -> Runs:
         tags = {"profile": self.experiment.profile, "run_folder": self.folder.path.name, "marks": ", ".join(self.marks)}
-        with self.stopwatch.stage("tracking"):
+        with self.stopwatch.stage("logging"):
             return Runs(self.experiment.name, self.folder.record["id"], tags)
 
     @cached_property
@@ -78,7 +78,7 @@ class Study:
 
     def journal(self, directions: list[str]) -> Journal:
         storage = self._engines.storage or f"sqlite:///{(self.folder.path / 'optuna.db').as_posix()}"
-        with self.stopwatch.stage("tracking"):
+        with self.stopwatch.stage("logging"):
             return Journal(storage, f"{self.experiment.name}-{self.folder.record['id'][:12]}", directions)
 
     def raise_failures(self) -> None:

@@ -106,7 +106,7 @@ class Detector(Finder):
             graph = (self.folder / GRAPH).read_bytes()
             session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise InputError(f"{self.folder / GRAPH} is missing or damaged.") from error
+            raise InputError(f"{self.folder / GRAPH} is missing or damaged: {error}") from error
         super().__init__(info, lambda images: session.run(None, {"images": images})[0])
 
     @cached_property

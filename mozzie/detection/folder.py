@@ -18,6 +18,7 @@ class DetectorInfo:
     image_size: int  # The side of the network's input: a whole photo, or one tile of a frame.
     tiled: bool = False
     grey: bool = False
+    edges: bool = False  # Whether the graph starts by lifting faint lines.
     zoom: float = 1.0  # Under 1 where animals are too long for a tile: frames are shrunk by it.
     change: float = 12.0  # Grey levels by which a spot must change for a video's detector to look at it again.
     threshold: float = 0.25

@@ -39,7 +39,7 @@ class Model:
             graph = (self.folder / GRAPH).read_bytes()
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise InputError(f"{self.folder / GRAPH} is missing or damaged.") from error
+            raise InputError(f"{self.folder / GRAPH} is missing or damaged: {error}") from error
         self.detector = Detector(self.folder / DETECTOR, threads=1) if self.card.has_detector else None
         novelty = self.folder / NOVELTY
         self.novelty = Novelty.from_arrays(load_file(novelty)) if novelty.exists() else None
