@@ -101,6 +101,6 @@ class KinematicsNetwork(BranchedNetwork):
             nn.init.zeros_(parameter)
 
     def features(self, encoded: Tensor) -> Tensor:
-        # Bounded, so that one wild statistic cannot outvote the rest.
-        standard: Tensor = self.standardise(encoded)
+        # Roots tame the long tails of speeds and durations. Bounded, so that one wild value cannot outvote the rest.
+        standard: Tensor = self.standardise(encoded.sqrt())
         return standard.clamp(-3, 3)

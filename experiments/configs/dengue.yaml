@@ -58,6 +58,7 @@ variants:
     learning_rate: 0.1
     head_rate_factor: 1
     weight_decay: 0.1
+    label_smoothing: 0.1
     batch_size: 64
     sampling: weighted
     schedule: cosine

@@ -15,6 +15,8 @@ from torch import nn
 
 def convert(module: nn.Module, shape: tuple[int, ...], path: Path) -> Path:
     module = module.to(memory_format=torch.contiguous_format).eval()
+    with torch.no_grad():
+        module(torch.zeros(shape))  # YOLO's head builds its grid on the first call, which must not be the traced one.
     litert_torch.convert(module, sample_kwargs={"inputs": torch.zeros(shape)}).export(str(path))
     return path
 

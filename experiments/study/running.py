@@ -9,6 +9,7 @@ from mozzie.experiments.study.candidate import Candidate
 from mozzie.experiments.study.study import Study
 from mozzie.experiments.study.workers import finished
 from mozzie.files import is_disk_full, write_text
+from mozzie.tables.notes import counted
 from mozzie.terminal import duration, progress_bar, say, warn, without_passwords
 
 
@@ -99,7 +100,9 @@ class _Run:
         self._estimated = True
         once, each = estimate_seconds(candidate.job(fold))
         seconds = duration(once + (each + 1) * self.left)
-        say(f"{self.left} fits to run: about {seconds} on this machine, if each is like those of {candidate.name}.")
+        say(
+            f"{counted(self.left, 'fit')} to run: about {seconds} on this machine, if each is like those of {candidate.name}."
+        )
 
     def _report(self, candidate: Candidate, fold: int) -> None:
         summary = candidate.result(fold).summary

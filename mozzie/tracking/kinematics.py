@@ -1,5 +1,6 @@
 """Statistics of movement, from tracks. docs/tracking.md defines each one."""
 
+import math
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from mozzie.tracking.tracks import Rows, Tracks, points
 STATISTICS = (
     "mean_speed",
     "moving_speed",
+    "speed_variation",
     "moving_share",
     "bouts_per_minute",
     "bout_seconds",
+    "pause_seconds",
     "turning",
     "centre_share",
     "wall_share",
@@ -63,9 +66,11 @@ def statistics(tracks: Tracks, pixel: float) -> dict[str, float]:
     return {
         "mean_speed": pixel * ratio("distance", "seconds"),
         "moving_speed": pixel * ratio("distance", "moving_seconds"),
+        "speed_variation": max(0, ratio("squared_speed", "distance") * ratio("moving_seconds", "distance") - 1) ** 0.5,
         "moving_share": ratio("moving_seconds", "seconds"),
         "bouts_per_minute": 60 * ratio("bouts", "seconds"),
         "bout_seconds": ratio("moving_seconds", "bouts"),
+        "pause_seconds": math.exp(ratio("log_pause", "pauses")) if sums["pauses"] else 0.0,
         "turning": ratio("degrees", "turns"),
         **{f"{zone}_share": ratio(zone, "positions") for zone in ("centre", "wall", "corner")},
     }
@@ -84,12 +89,19 @@ def _sums(rows: Rows, tracks: Tracks) -> dict[str, Any]:
     goes_on = steps.moving & steps.follows & np.roll(steps.moving, 1)
     heading = (steps.end - steps.start) @ (1, 1j)
     turns = np.abs(np.angle(heading * np.roll(heading, 1).conj(), deg=True))[goes_on]
+    # Only pauses between two bouts count, so that an animal that never moves has no say.
+    moves = np.flatnonzero(steps.moving)
+    unbroken = np.diff(np.cumsum(~steps.follows)[moves]) == 0
+    pauses = (np.diff(steps.time[moves]) - steps.seconds[moves[1:]])[unbroken & (np.diff(moves) > 1)]
     size, where = np.array([tracks.width, tracks.height]), points(rows) + 0.5
     near_walls = (np.minimum(where, size - where) < _WALL * size.min()).sum(1)
     return {
         "seconds": steps.seconds.sum(),
         "moving_seconds": steps.seconds[steps.moving].sum(),
         "distance": steps.distance[steps.moving].sum(),
+        "squared_speed": (steps.distance**2 / steps.seconds)[steps.moving].sum(),
+        "log_pause": np.log(pauses).sum(),
+        "pauses": len(pauses),
         "bouts": steps.moving.sum() - goes_on.sum(),
         "degrees": turns.sum(),
         "turns": len(turns),
