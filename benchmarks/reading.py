@@ -1,7 +1,8 @@
-"""Times the reading of a large table, the copy search and video sampling.
+"""Times the reading of a large table, the copy search, cropping and video sampling.
 
     python benchmarks/reading.py table SCRATCH [--rows 500000]
     python benchmarks/reading.py copies SCRATCH PHOTOS [--count 50000]
+    python benchmarks/reading.py prepare TABLE
     python benchmarks/reading.py video VIDEO
 
 The first two write their input under SCRATCH, and reuse it.
@@ -26,6 +27,7 @@ from mozzie.datamodules.splits import make_folds
 from mozzie.media.finding import PHOTO_SUFFIXES, find_media
 from mozzie.media.photos import read_photo
 from mozzie.media.videos import sample_frames
+from mozzie.preparation.inputs import prepare_photos
 from mozzie.tables.samples import read_samples
 
 
@@ -87,6 +89,15 @@ def copies(scratch: Path, photos: Path, count: int) -> None:
     print(f"distinct photos merged: {(~copied).sum() - len(set(groups[~copied])):,}")
 
 
+def prepare(table: Path) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["MOZZIE_CACHE"] = cache
+        with timed("read and search"):
+            samples = inspect_files(read_samples(table, DataSettings()))
+        with timed(f"crop {len(samples.rows):,} photos into the cache"):
+            prepare_photos(samples, 240, None)
+
+
 def video(path: Path) -> None:
     with timed("sample 32 frames"):
         frames = sample_frames(path, 32)
@@ -99,6 +110,7 @@ def main() -> None:
     for run, paths, sizes in (
         (table, ["scratch"], {"--rows": 500_000}),
         (copies, ["scratch", "photos"], {"--count": 50_000}),
+        (prepare, ["table"], {}),
         (video, ["path"], {}),
     ):
         command = commands.add_parser(run.__name__)

@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -199,6 +200,8 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 2 for a fault in the input or the call, and 1 for anything else."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may not fit the terminal's encoding.
     try:
         app(arguments, prog_name="mozzie")
     except Exception as error:

@@ -14,5 +14,6 @@ class StudyError(Exception):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the nearest of `known`; empty if none is near."""
-    nearest = get_close_matches(name, list(known), n=1, cutoff=0.5)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+    folded = {each.casefold(): each for each in known}
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    return f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""

@@ -27,9 +27,9 @@ def test_a_file_adds_a_task_and_a_variant(tmp_path):
     assert (experiment.settings["wide"].head_width, experiment.settings["wide"].learning_rate) == (512, 1e-4)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_saved_by_notepad_reads_the_same(tmp_path, encoding):
-    assert loaded(tmp_path, MINE.replace("\n", "\r\n"), encoding) == loaded(tmp_path, MINE)
+    assert loaded(tmp_path, MINE.replace("\n", "\r\n").replace("  ", "\xa0 "), encoding) == loaded(tmp_path, MINE)
 
 
 def test_set_beats_the_profile_but_not_what_defines_a_variant():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import yaml
+from bs4 import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 
 from mozzie.errors import InputError, did_you_mean
@@ -31,9 +32,10 @@ for _kind in ("bool", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
 
 
-def parse_yaml(text: str | bytes, source: str) -> Any:
+def parse_yaml(text: str, source: str) -> Any:
     try:
-        document = yaml.load(text, _Loader)
+        # Text pasted from a web page comes with no-break spaces.
+        document = yaml.load(text.replace("\xa0", " "), _Loader)
         # Aliases let a few lines stand for billions of values.
         if any(count > MAX_YAML_VALUES for count, _ in enumerate(_values(document))):
             raise InputError(f"{source} expands to more than {MAX_YAML_VALUES:,} values.")
@@ -41,7 +43,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: {error.problem}.") from error
     except yaml.YAMLError as error:
-        raise InputError(f"{source} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+        raise InputError(f"{source} is not a text file.") from error
     except RecursionError as error:
         raise InputError(f"{source} is nested too deeply, or contains itself.") from error
     return document
@@ -50,7 +52,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise InputError(f"{path} is larger than {MAX_YAML_BYTES // 10**6} MB, the limit for an experiment file.")
-    document = parse_yaml(path.read_bytes(), str(path))
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    document = parse_yaml(text or "", str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `extends: vectorbrain`.")
     return document

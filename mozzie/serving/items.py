@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
-from mozzie.media.finding import PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_media
+from mozzie.media.finding import PHOTO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.preparation.cropping import Box
 from mozzie.serving.card import Card
 
 Given = str | PathLike[str] | NDArray[np.uint8]
-
-_TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
 
 
 class Item(NamedTuple):
@@ -41,7 +39,7 @@ def gather_items(
                 yield Item(str(file), file)
             if not found:
                 raise InputError(f"There are no {card.media} in {path}.")
-        elif path.suffix.lower() in _TABLE_SUFFIXES:
+        elif path.suffix.lower() in TABLE_SUFFIXES:
             yield from _table_items(path, reading or DataSettings(media=card.media), use_boxes)
         else:
             yield Item(str(given), path)

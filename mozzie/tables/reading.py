@@ -13,11 +13,10 @@ from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from mozzie.errors import InputError, did_you_mean
+from mozzie.media.finding import WORKBOOK_SUFFIXES
 from mozzie.tables.notes import Notes, some
 from mozzie.tables.spelling import header_key
 
-WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
-TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt"}
 MAX_ROWS = 5_000_000
 MAX_BYTES = 1_000_000_000
 _HEADER_SEARCH_ROWS = 100

@@ -8,11 +8,11 @@ import pandas as pd
 
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
-from mozzie.media.finding import PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_media
+from mozzie.media.finding import PHOTO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.tables.columns import Columns, expected_headers
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.paths import FileFinder
-from mozzie.tables.reading import TABLE_SUFFIXES, read_table
+from mozzie.tables.reading import read_table
 
 SUFFIXES = {"photos": PHOTO_SUFFIXES, "videos": VIDEO_SUFFIXES}
 _NOT_CLASSES = frozenset({"train", "val", "valid", "validation", "test", "images", "videos", "photos"})
