@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.numpy import save_file as save_arrays
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import save as save_arrays
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from mozzie.config.settings import ClipSettings, Settings
@@ -61,9 +61,10 @@ def write_model(
     with atomic(shipment.folder) as draft:
         draft.mkdir()
         (draft / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
-        save_file({name: tensor.contiguous() for name, tensor in network.state_dict().items()}, draft / WEIGHTS)
+        # safetensors' own save_file would make a file that no other user can read.
+        (draft / WEIGHTS).write_bytes(save({name: each.contiguous() for name, each in network.state_dict().items()}))
         if novelty:
-            save_arrays(novelty.to_arrays(), draft / NOVELTY)
+            (draft / NOVELTY).write_bytes(save_arrays(novelty.to_arrays()))
         if shipment.detector:
             shutil.copytree(
                 shipment.detector,

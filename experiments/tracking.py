@@ -17,7 +17,7 @@ from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from mozzie.errors import InputError
-from mozzie.files import is_disk_full
+from mozzie.files import atomic, is_disk_full
 
 _LOCAL = Path("mlruns")
 
@@ -31,11 +31,17 @@ def connect(experiment: str) -> tuple[MlflowClient, str]:
     uri = tracking_uri()
     if not uri.startswith("sqlite:///"):
         return _open(uri, experiment, None)
-    folder = Path(uri.removeprefix("sqlite:///")).resolve().parent
-    folder.mkdir(parents=True, exist_ok=True)
-    # Two processes that both find a fresh SQLite file would both create its tables.
-    with FileLock(folder / ".lock"):
-        return _open(uri, experiment, (folder / "artifacts").as_uri())
+    database = Path(uri.removeprefix("sqlite:///")).resolve()
+    database.parent.mkdir(parents=True, exist_ok=True)
+    artifacts = database.with_name("artifacts").as_uri()
+    # Creating the tables takes many steps. Two processes at once, or a kill among them, would ruin the file.
+    with FileLock(database.with_name(".lock")):
+        if not database.exists():
+            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+            with atomic(database) as draft:
+                SqlAlchemyStore(f"sqlite:///{draft.as_posix()}", artifacts).engine.dispose()
+        return _open(uri, experiment, artifacts)
 
 
 class Runs:

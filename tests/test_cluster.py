@@ -95,7 +95,10 @@ def test_a_search_survives_the_loss_of_a_worker(photos, tmp_path, postgres, mlfl
     with log.open("w") as file, subprocess.Popen(call, env=environment, stdout=file, stderr=file) as driver:
         until(lambda: any(out.glob("folds/trial-2/*.ckpt")), driver)
         until(busy_workers, driver)[0].kill()
+        ours = {each.pid for each in psutil.Process().children(recursive=True)}
+        served = {each.laddr.ip for each in psutil.net_connections() if each.pid in ours and each.status == "LISTEN"}
     assert driver.returncode == 0, log.read_text()
+    assert served <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
 
     trials = optuna.load_study(study_name=None, storage=postgres).trials
     assert len({trial.params["learning_rate"] for trial in trials}) == len(trials) == 6

@@ -101,6 +101,7 @@ def test_a_moved_model_predicts_without_torch_and_holds_no_path(photos, trained,
     assert done.stdout.split() == [str(len(pd.read_csv(photos))), "False"], done.stderr
     for file in (path for path in moved.rglob("*") if path.is_file()):
         assert file.suffix in (".json", ".onnx", ".safetensors", ".npz")
+        assert file.stat().st_mode == (moved / "model.json").stat().st_mode
         assert not any(text.encode() in file.read_bytes() for text in (str(photos.parent), sys.prefix, "valley"))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
@@ -69,7 +69,8 @@ class Yolo(nn.Module):
             score[-1].bias.data.fill_(-4.0 if side <= 256 else -6.0)
 
     def save(self, folder: Path, side: int) -> None:
-        save_file({name: value.contiguous() for name, value in self.model.state_dict().items()}, folder / WEIGHTS)
+        weights = {name: value.contiguous() for name, value in self.model.state_dict().items()}
+        (folder / WEIGHTS).write_bytes(save(weights))
         self.model.fuse(verbose=False)
         with warnings.catch_warnings(action="ignore"):
             # The tracing exporter takes a second where the default one takes fifteen.

@@ -100,9 +100,8 @@ class _Run:
         self._estimated = True
         once, each = estimate_seconds(candidate.job(fold))
         seconds = duration(once + (each + 1) * self.left)
-        say(
-            f"{counted(self.left, 'fit')} to run: about {seconds} on this machine, if each is like those of {candidate.name}."
-        )
+        fits = counted(self.left, "fit")
+        say(f"{fits} to run: about {seconds} on this machine, if each is like those of {candidate.name}.")
 
     def _report(self, candidate: Candidate, fold: int) -> None:
         summary = candidate.result(fold).summary
