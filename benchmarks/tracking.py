@@ -51,7 +51,7 @@ def by_frame(tracks: pd.DataFrame, truth: pd.DataFrame) -> dict:
     return {key: points[frames.get(key, [])] for key in truth.groupby(["video", "frame"]).indices}
 
 
-def looped(clip: Path, target: Path, times: int) -> Path:
+def looped(clip: Path, target: Path, times: int, rate: int = FLY_RATE) -> Path:
     """The clip over and over, without encoding it again."""
     with av.open(target, "w") as output:
         stream, count = None, 0
@@ -60,7 +60,7 @@ def looped(clip: Path, target: Path, times: int) -> Path:
                 stream = stream or output.add_stream_from_template(source.streams.video[0])
                 for packet in source.demux(video=0):
                     if packet.size:
-                        packet.pts = packet.dts = round(count / FLY_RATE / packet.time_base)
+                        packet.pts = packet.dts = round(count / rate / packet.time_base)
                         packet.stream, count = stream, count + 1
                         output.mux(packet)
     return target
@@ -88,16 +88,20 @@ def flies(data: Path, out: Path) -> None:
         report(theirs, by_frame(tracks[inside], theirs))
 
 
-def speed(data: Path, out: Path, times: int = 12, name: str = "speed", overlays: tuple = (False, True)) -> None:
+def speed(data: Path, out: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        video = looped(data / FLY_CLIP, Path(scratch) / "flies.mov", times)
+        video = looped(data / FLY_CLIP, Path(scratch) / "flies.mov", 12)
         for method, options in fly_methods(data / FLY_CLIP).items():
-            for overlay in overlays:
-                tracked([video], out / f"{name}-{method}{'-overlay' * overlay}", overlay=overlay, **options)
+            for overlay in False, True:
+                tracked([video], out / f"speed-{method}{'-overlay' * overlay}", overlay=overlay, **options)
 
 
 def hour(data: Path, out: Path) -> None:
-    speed(data, out, times=720, name="hour", overlays=(False,))
+    """The clip lasts five seconds. The detector gets its hour at five frames a second, to keep the wait short."""
+    for (method, options), rate in zip(fly_methods(data / FLY_CLIP).items(), (FLY_RATE, 5), strict=True):
+        with tempfile.TemporaryDirectory() as scratch:
+            video = looped(data / FLY_CLIP, Path(scratch) / "flies.mov", -(-720 * rate // FLY_RATE), rate)
+            tracked([video], out / f"hour-{method}", overlay=False, **options)
 
 
 def fly_methods(clip: Path) -> dict[str, dict]:

@@ -37,6 +37,8 @@ def ablate(
     with open_study(loaded, Path(data), Path(out), Engines(workers, ray, storage)) as study:
         if skipped and not only:
             say(f"Left out unless --only names them: {', '.join(skipped)}.")
+        if not only:
+            study.compared_detectors = loaded.base.compare_detectors
         reference = "full" if "full" in (*names, *study.folder.record["variants"]) else names[0]
         whole = run_variants(study, names, featured=[reference])
         return write_outputs(study, whole, reference).results

@@ -54,7 +54,7 @@ def export(model: str | Path, out: str | Path, *, format: str = "onnx", data: st
         order = Order(model=folder, format=format, data=samples.resolve(), checked_on=checked_on)
         run_apart("mozzie.experiments.exports.worker", order, made, "Exporting")
         checks = pd.DataFrame(json.loads((made / MANIFEST).read_bytes())["checks"])
-        say(f"Against the trained model, on {checked_on}:\n{checks.round(5).fillna('').to_string(index=False)}")
+        say(f"Against the trained model, on {checked_on}:\n{checks.round(5).to_string(index=False, na_rep='')}")
         if not checks["passed"].all():
             failed = ", ".join(checks.loc[~checks["passed"], "file"])
             raise StudyError(f"Nothing was exported: the trained model answers otherwise than {failed}.")

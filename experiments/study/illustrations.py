@@ -61,15 +61,15 @@ def _published(study: Study, names: list[str]) -> dict[str, pd.DataFrame]:
 
 def _detectors(study: Study) -> dict[str, pd.DataFrame]:
     base, rows = study.experiment.base, study.source.rows
-    if not base.compare_detectors or "cx" not in rows or rows["cx"].isna().all():
+    if not study.compared_detectors or "cx" not in rows or rows["cx"].isna().all():
         return {}
-    path, stamp = study.folder.path / "detectors.csv", digest(base.compare_detectors)
+    path, stamp = study.folder.path / "detectors.csv", digest(study.compared_detectors)
     if not path.exists() or study.folder.record.get("detectors") != stamp:
         from mozzie.experiments.detectors.command import compare_detectors
 
         train, val, test = (rows[study.source.folds[0] == role] for role in ("train", "val", "test"))
         with study.stopwatch.stage("detector table"):
-            table = compare_detectors(train, val, test, base.detector, base.compare_detectors, base.seed)
+            table = compare_detectors(train, val, test, base.detector, study.compared_detectors, base.seed)
         write_table(table.assign(marks="; ".join(study.marks)), path)
         study.folder.update(detectors=stamp)
         say(f"Detectors, on the first fold ({', '.join(study.marks) or 'test groups'}):")

@@ -42,7 +42,8 @@ def write_outputs(
         if save_config:
             write_text(out / "config.yaml", dump_experiment(experiment, names, [n for n in train if n in names]))
         seconds = [result.summary["seconds"] for folds in results.values() for result in folds]
-        stamp = digest(report.variants.to_json(), seconds, reference, experiment.base.model_dump(), report.notes)
+        shown = reference, experiment.base.model_dump(), report.notes, study.compared_detectors
+        stamp = digest(report.variants.to_json(), seconds, shown)
         if study.folder.record.get("reported") != stamp or not all((out / name).exists() for name in _FILES):
             from mozzie.experiments.study.illustrations import illustrations
 

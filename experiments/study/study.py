@@ -37,6 +37,7 @@ class Study:
     def __init__(self, experiment: Experiment, data: Path, engines: Engines, exits: ExitStack) -> None:
         self.experiment, self.data, self.stopwatch = experiment, data, Stopwatch()
         self.failures: dict[str, BaseException] = {}
+        self.compared_detectors: tuple[str, ...] = ()
         self._engines, self._exits = engines, exits
         self._sources: dict[str, Source] = {}
         self.source = self.source_of(experiment.base)
