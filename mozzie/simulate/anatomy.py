@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Colour = tuple[float, float, float]
 _PALE: Colour = (232, 224, 200)
 _DARK: Colour = (30, 25, 22)
+_BARE: Colour = (105, 82, 58)  # any species, once its scales are gone
 _SUBPIXEL_BITS = 4
 
 
@@ -42,15 +43,20 @@ _ABDOMENS: dict[str, tuple[float, Colour]] = {"Fully Fed": (0.125, (140, 26, 24)
 
 
 def individual(rng: np.random.Generator, species: Species) -> Species:
-    """One specimen of a species: darker or paler, and with some of its markings rubbed off."""
-    red, green, blue = np.array(species.colour) * rng.lognormal(0, 0.16) + rng.normal(0, 5, 3)
+    """One specimen of a species: darker or paler, faded, and with some of its markings rubbed off."""
+    faded = _mix(species.colour, _BARE, rng.uniform(0.1, 0.9))
+    red, green, blue = np.array(faded) * rng.lognormal(0, 0.2) + rng.normal(0, 7, 3)
+    bands, stripes, rings = rng.random(3) > 0.3
     return replace(
         species,
         colour=(red, green, blue),
         size=species.size * rng.normal(1, 0.05),
-        wing_spots=species.wing_spots - int(species.wing_spots > 0 and rng.random() < 0.25),
-        leg_bands=species.leg_bands * int(rng.random() > 0.12),
-        leg_length=species.leg_length * rng.normal(1, 0.06),
+        wing_spots=int(rng.binomial(species.wing_spots, 0.8)),
+        wing_speckles=int(species.wing_speckles * rng.random()),
+        leg_bands=species.leg_bands * int(rings),
+        leg_length=species.leg_length * rng.normal(1, 0.09),
+        abdomen_bands=species.abdomen_bands and bands,
+        thorax_stripes=species.thorax_stripes and stripes,
     )
 
 
@@ -135,12 +141,12 @@ def _wing(pen: Pen, rng: np.random.Generator, insect: Species, side: int) -> Non
 
 
 def _abdomen(pen: Pen, rng: np.random.Generator, insect: Species, sex: str, abdomen: str) -> None:
-    width, colour = (0.04 if sex == "Male" else 0.058) * rng.lognormal(0, 0.12), insect.colour
+    width, colour = (0.048 if sex == "Male" else 0.058) * rng.lognormal(0, 0.16), insect.colour
     if not insect.mosquito:
         width = rng.uniform(0.07, 0.17)
     elif abdomen in _ABDOMENS:
         swollen, contents = _ABDOMENS[abdomen]
-        fullness = rng.uniform(0.45, 1.1)  # a small meal is hard to tell from none
+        fullness = rng.uniform(0.1, 1.1)  # a small meal is hard to tell from none
         width, colour = width + fullness * (swollen - width), _mix(colour, contents, 0.85 * fullness)
     half = 0.3 if insect.mosquito else rng.uniform(0.19, 0.28)
     pen.oval(-half, half + 0.008, width + 0.008, _mix(insect.colour, _DARK, 0.4))
@@ -155,8 +161,10 @@ def _mouth_and_antennae(pen: Pen, rng: np.random.Generator, insect: Species, mal
     colour = _mix(insect.colour, _DARK, 0.55)
     proboscis = 0.36 * np.exp(1j * rng.normal(0, 0.08))
     pen.line([0.35, 0.35 + proboscis], colour, 0.015)
-    plume = rng.uniform(0.05, 0.11) if male else rng.uniform(0.01, 0.025)
+    plume = rng.uniform(0.02, 0.11) if male else rng.uniform(0.01, 0.035)
     for side in (1, -1):
+        if rng.random() < 0.25:  # broken off in the trap
+            continue
         palp = proboscis * (1 if male else insect.palps) * np.exp(0.13j * side)
         pen.line([0.35, 0.35 + palp], colour, 0.014)
         if male and insect.palps > 0.5:

@@ -69,7 +69,7 @@ def _masks(path: Path, view: ViewSettings, detector: Detector | None) -> masks.M
 
 def _timed_tracks(path: Path, view: ViewSettings, detector: Detector | None) -> Tracks:
     if not view.frame_rate and not probe(path).rate:
-        raise InputError(f"The video {path} does not state its frame rate, which speeds need. Set frame_rate.")
+        raise InputError(f"The video {path} does not state its frame rate, which speeds need. Set view.frame_rate.")
     return find_tracks(path, _required(detector, view), view.frame_rate)
 
 
