@@ -19,6 +19,7 @@ def ui(port: int = 5000) -> None:
     say(f"MLflow is starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
     # The URI may hold a password, so it goes by the environment. One worker and no job runner save 3 GB.
     switches = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    switches["PYTHONWARNINGS"] = "ignore"
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     command += ["--uvicorn-opts", "--log-level error"]
     if subprocess.run(command, env=os.environ | switches, check=False).returncode:

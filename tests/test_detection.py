@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -84,3 +88,15 @@ def test_a_detector_learns_from_a_yolo_folder_and_beats_a_constant_box(tmp_path)
     scores = Detector(tmp_path / "out").info.scores
     assert scores["mAP50"] > 0.6 > scores["constant_mAP50"]
     assert (tmp_path / "out/samples.png").exists()
+
+
+def test_a_users_checkpoint_is_converted_and_another_file_is_refused(tmp_path, capsys):
+    script = "from ultralytics import YOLO; y = YOLO('yolov5n.yaml'); y.overrides['imgsz'] = 96; y.save('mine.pt')"
+    environment = os.environ | {"YOLO_CONFIG_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    call = "detector", yolo_folder(tmp_path / "data", 4), "--out", tmp_path / "out", "--set"
+    assert run(*call, f"detector.weights={tmp_path}/mine.pt") == 0
+    assert Detector(tmp_path / "out").info.trained_on == "given weights"
+    (tmp_path / "notes.pt").write_text("no weights")
+    assert run(*call, f"detector.weights={tmp_path}/notes.pt") == 2
+    assert "not an ultralytics checkpoint" in capsys.readouterr().err

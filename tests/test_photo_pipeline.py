@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.metrics import f1_score
-from tiny import PHOTO, options, run, runs_of
+from tiny import PHOTO, PLAIN, options, run, runs_of
 
 import mozzie
 from mozzie.config.loading import load_experiment
@@ -178,3 +178,19 @@ def test_a_warm_start_from_a_model_that_saw_the_data_is_refused(photos, trained,
     settings = options(PHOTO, first_set=str(trained))
     assert run("ablate", "vectorbrain", photos, "--out", tmp_path, "--only", "pretrained_domain", *settings) == 2
     assert "would leak" in capsys.readouterr().err
+
+
+def test_users_text_stays_text_and_unused_columns_stay_out(photos, tmp_path):
+    table, out = pd.read_csv(photos).drop(columns=["cx", "cy", "w", "h"]), tmp_path / "out"
+    names = {"Culex": "<script>alert(1)</script>", "Aedes": "=1+1", "Mansonia": r"$\nope$ a/b"}
+    hostile = table.assign(species=table["species"].replace(names), collector="Secret Name")
+    hostile.to_csv(photos.with_name("hostile.csv"), index=False)
+    settings = options(PLAIN, slice_by="site", crop=True)
+    assert run("train", "vectorbrain", photos.with_name("hostile.csv"), "--out", out, *settings) == 0
+    page = (out / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+    assert all(text in page for text in ("valley", "whole photos are used"))
+    assert "'=1+1" in set(pd.read_csv(out / "predictions.csv")["label"])
+    assert not any(b"Secret" in file.read_bytes() for file in out.rglob("*") if file.is_file())
+    assert "Secret" not in str([each.data for each in runs_of(out)])

@@ -17,6 +17,7 @@ from mozzie.experiments.study.study import Study
 from mozzie.experiments.tracking import tracking_uri
 from mozzie.files import digest
 from mozzie.scoring.results import score
+from mozzie.tables.writing import write_table
 from mozzie.terminal import without_passwords
 
 Ending = Literal["complete", "pruned", "failed"]
@@ -101,6 +102,10 @@ class Candidate:
         """Optuna is told last: a trial that it holds finished has nothing left to log."""
         failed = self.ending == "failed"
         if not self.shipment:
+            if not failed:
+                table = self.result(self.done[0]).folder.with_name("scores.csv")
+                write_table(self.scores(self.done).assign(marks="; ".join(self.study.marks)), table)
+                self.study.runs.attach(self.key, [table])
             self.study.runs.tag(self.key, "state", self.ending)
             self.study.runs.finish(
                 self.key, {} if failed else self._metrics(self.done), "FAILED" if failed else "FINISHED"

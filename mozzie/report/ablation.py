@@ -9,7 +9,7 @@ import pandas as pd
 from mozzie.report.content import Report
 from mozzie.report.table import MISSING, Table, p_value, points, with_interval
 from mozzie.scoring.comparisons import BETTER
-from mozzie.scoring.findings import IMAGE_SPLIT
+from mozzie.scoring.findings import IMAGE_SPLIT, percent
 from mozzie.scoring.outcomes import CONTROLS, HEADLINE_LEVELS, LEVELS
 
 LEGEND = "Scores are percentages, pooled over all test data; brackets hold 95 % intervals from resampling groups."
@@ -55,8 +55,17 @@ def ablation_table(report: Report, task: str, levels: Sequence[str]) -> Table:
     title = task
     if judged == _PIPELINE:
         title, caption = f"{task}, whole pipeline", "Detection, then classification. A missed insect is a mistake."
+        caption += _on_given_boxes(report, task)
     bars = [report.scores(variant, task, judged).get("accuracy") for variant in variants]
     return Table(title, columns, rows, caption, bars)
+
+
+def _on_given_boxes(report: Report, task: str) -> str:
+    own = {o.level: o for o in report.outcomes if (o.variant, o.task) == (report.main, task)}
+    if not {"image", _PIPELINE} <= own.keys():
+        return ""
+    same = own["image"].rows["file"].isin(own[_PIPELINE].rows["file"]).to_numpy()
+    return f" On the table's boxes, {report.main} gets {percent(own['image'].correct[same].mean())} of the same photos."
 
 
 def variant_tables(report: Report, *, described: bool) -> list[Table]:
