@@ -85,7 +85,7 @@ def folds_from_table(rows: pd.DataFrame, table: pd.DataFrame, source: str) -> li
     return folds
 
 
-def _describe(groups: pd.Series, strata: pd.Series) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def _describe(groups: pd.Series, strata: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any], NDArray[Any]]:
     """Each row's group number, and each group's size and commonest stratum. The order of rows does not matter."""
     codes, kinds = pd.factorize(groups, sort=True)[0], pd.factorize(strata, sort=True)[0]
     pairs, counts = np.unique(codes * (kinds.max() + 1) + kinds, return_counts=True)

@@ -24,4 +24,4 @@ class MultiTaskModule(Classifier[BranchedNetwork]):
                 logits.append(branch(features if len(rows) == len(features) else features.index_select(0, rows)))
                 targets.append(task_labels[rows])
                 lambdas.append(weight)
-        return multi_task_loss(logits, targets, lambdas, self.settings.label_smoothing)
+        return multi_task_loss(logits, targets, lambdas, self.settings.label_smoothing) + self.network.penalty()

@@ -67,6 +67,10 @@ class BranchedNetwork(Network):
     def features(self, encoded: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def penalty(self) -> Tensor | float:
+        """Added to the loss."""
+        return 0.0
+
     def answer(self, encoded: Tensor) -> Answer:
         features = self.features(encoded)
         branches = [branch for branch in self.branches if isinstance(branch, Branch)]
@@ -104,3 +108,7 @@ class KinematicsNetwork(BranchedNetwork):
         # Roots tame the long tails of speeds and durations. Bounded, so that one wild value cannot outvote the rest.
         standard: Tensor = self.standardise(encoded.sqrt())
         return standard.clamp(-3, 3)
+
+    def penalty(self) -> Tensor | float:
+        """A lasso: with few videos, the statistics that tell nothing would otherwise add their noise."""
+        return 0.03 * sum(weight.abs().sum() for weight in self.parameters() if weight.ndim == 2)
