@@ -89,11 +89,11 @@ def test_a_search_survives_the_loss_of_a_worker(photos, tmp_path, postgres, mlfl
     environment = os.environ | {"MLFLOW_TRACKING_URI": mlflow_server, "MOZZIE_STORAGE": postgres}
 
     def busy_workers():
-        ours = psutil.Process().children(recursive=True)
-        return [each for each in ours if each.is_running() and "".join(each.cmdline()).startswith("ray::run_job")]
+        ours, everyone = psutil.Process().children(recursive=True), psutil.process_iter(["cmdline"], ad_value=[])
+        return [each for each in everyone if each in ours and "".join(each.info["cmdline"]).startswith("ray::run_job")]
 
     with log.open("w") as file, subprocess.Popen(call, env=environment, stdout=file, stderr=file) as driver:
-        until(lambda: any(out.glob("folds/trial-2/*.ckpt")), driver)
+        until(lambda: any(out.glob("folds/trial-[2-5]/*.ckpt")), driver)
         until(busy_workers, driver)[0].kill()
         ours = {each.pid for each in psutil.Process().children(recursive=True)}
         served = {each.laddr.ip for each in psutil.net_connections() if each.pid in ours and each.status == "LISTEN"}

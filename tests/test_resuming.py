@@ -52,7 +52,7 @@ def test_one_seed_gives_one_result_and_the_config_repeats_it(photos, unbroken, t
 
 def test_a_killed_study_goes_on_to_the_same_predictions(photos, unbroken, tmp_path):
     with subprocess.Popen(command(*ablation(photos, tmp_path)), stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (tmp_path / "folds/full/1.ckpt").exists():
+        while process.poll() is None and not any((tmp_path / "folds/full" / name).exists() for name in ("1.ckpt", "1")):
             time.sleep(0.002)
         process.kill()
     assert process.returncode == -signal.SIGKILL
