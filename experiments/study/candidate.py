@@ -62,7 +62,8 @@ class Candidate:
         return [fmean(self.result(fold).summary["validation_accuracy"] for fold in self.done)]
 
     def job(self, fold: int, run_id: str | None = None) -> Job:
-        featured = self.featured and fold == 0
+        """Without a run it is the bare fit, which a time estimate can have before any detector is trained."""
+        featured = self.featured and fold == 0 and run_id is not None
         return Job(
             self.name,
             fold,
