@@ -22,6 +22,9 @@ class VectorBrain(BranchedNetwork):
         self.normalise = Normalise(config.mean, config.std)
         self.backbone = _create_backbone(settings)
         self.frozen = _freeze(self.backbone, settings.frozen_depth)
+        self.pretrained = settings.pretrained or settings.warm_start
+        if settings.keep_statistics and self.pretrained:
+            self.frozen += [module for module in self.backbone.modules() if isinstance(module, nn.BatchNorm2d)]
         self.all_frozen = settings.frozen_depth == 1
         if self.all_frozen and settings.pretrained and not settings.warm_start:
             self.frozen_key = digest("timm", settings.backbone)
@@ -66,8 +69,8 @@ class VectorBrain(BranchedNetwork):
         return self
 
     def new_parameters(self) -> Iterator[nn.Parameter]:
-        yield from self.fuse.parameters()
-        yield from self.branches.parameters()
+        for part in (self.fuse, self.branches) if self.pretrained else (self,):
+            yield from part.parameters()
 
     def explained_layers(self) -> dict[str, nn.Module]:
         info = self.backbone.feature_info

@@ -79,6 +79,12 @@ def test_frozen_stages_keep_their_weights_and_statistics(depth, stem, last):
     assert any(name.startswith("backbone.blocks.4") for name in changed) == last
 
 
+def test_kept_statistics_stay_while_the_backbone_learns():
+    changed = changed_by_a_step(photo_module(keep_statistics=True, warm_start=True), [[0, 1], [1, 0]])
+    assert "backbone.bn1.weight" in changed
+    assert not any(name.startswith("backbone.") and "running" in name for name in changed)
+
+
 def test_the_backbone_gets_its_own_normalisation():
     config, seen = timm.get_pretrained_cfg("resnet18.a1_in1k"), []
     network = photo_module(backbone="resnet18.a1_in1k").network

@@ -75,14 +75,16 @@ profiles:
     compare_detectors: [yolov5n, yolov5s, yolov5m, yolov5l, faster_rcnn]
 
   best:
-    summary: Fine-tunes with warm-up, cosine decay, label smoothing, full rotations and colour changes.
+    summary: Fine-tunes gently, with warm-up, cosine decay, label smoothing, full rotations and colour changes.
     skip: [efficientnet_b4, vit_large]
-    learning_rate: 0.001
-    head_rate_factor: 3
+    # B1's weights are small, and a common rate such as 0.001 soon overwrites what they knew.
+    learning_rate: 0.00006
+    head_rate_factor: 50
+    keep_statistics: true
     weight_decay: 0.05
     label_smoothing: 0.1
     batch_size: 16
-    max_epochs: 30
+    max_epochs: 20
     rebalance: 0.5
     augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
     detector: {model: yolo11n, image_size: 160, epochs: 80}
@@ -94,7 +96,9 @@ profiles:
     skip: [efficientnet_b4, vit_large, densenet121, yolo_one_step]
     frozen_depth: 1
     cached_views: 5
-    learning_rate: 0.005
+    learning_rate: 0.0001
+    head_rate_factor: 50
+    keep_statistics: true
     weight_decay: 0.05
     label_smoothing: 0.1
     max_epochs: 15
@@ -105,7 +109,7 @@ profiles:
 
 search:
   space:
-    learning_rate: {low: 0.0002, high: 0.01, log: true}
+    learning_rate: {low: 0.00001, high: 0.0003, log: true}
     weight_decay: {low: 0.001, high: 0.2, log: true}
     dropout: {low: 0.0, high: 0.5}
     rebalance: {low: 0.0, high: 1.0}

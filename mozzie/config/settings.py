@@ -74,6 +74,7 @@ class Settings(DataSettings):
     first_set: str | None = None
     warm_start: bool = False
     frozen_depth: float = Field(0, ge=0, le=1)
+    keep_statistics: bool = False
     fusion: bool = True
     head_width: int = Field(256, ge=0)
     dropout: float = Field(0.2, ge=0, lt=1)

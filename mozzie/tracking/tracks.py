@@ -137,7 +137,8 @@ def _reach(found: Tracks) -> float:
 
     steps, before = [np.zeros(0)], np.zeros(0, ROW)
     for frame, rows in enumerate(by_frame(found)):
-        if len(rows) and len(before) and frame % max(1, found.frames // 400) == 0:
+        # Some 800 frames, at no regular interval: one could fall in step with a flicker or a repeated jolt.
+        if len(rows) and len(before) and frame * 0.618034 % 1 < 800 / found.frames:
             steps.append(KDTree(points(before)).query(points(rows))[0])
         before = rows
     moves = np.concatenate(steps)
