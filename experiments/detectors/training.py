@@ -12,8 +12,7 @@ from mozzie.detection.folder import read_info
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.job import Job, run_job
 from mozzie.files import file_digest
-
-BOX = ["cx", "cy", "w", "h"]
+from mozzie.tables.boxes import BOX_COLUMNS
 
 
 def fit_detector(
@@ -72,7 +71,7 @@ def boxes_job(
 def annotated(rows: pd.DataFrame) -> list[Annotated]:
     """The rows that have a box, gathered by picture."""
     pictures: dict[tuple[str, int | None], Annotated] = {}
-    for row in rows.dropna(subset=BOX).to_dict("records") if len(rows) else ():
+    for row in rows.dropna(subset=BOX_COLUMNS).to_dict("records") if len(rows) else ():
         path, frame = Path(row["path"]).absolute(), int(row["frame"]) if "frame" in row else None
         if (str(path), frame) not in pictures:
             digest = row.get("digest") or file_digest(path)

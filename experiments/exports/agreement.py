@@ -35,9 +35,9 @@ def check_detector(
     file: Path, trained: NDArray[Any], exported: NDArray[Any], threshold: float, passing: float
 ) -> Check:
     """Both give [samples, candidates, 5]: boxes as fractions, then a confidence that counts from its threshold."""
-    same = ((trained[..., 4] >= threshold) == (exported[..., 4] >= passing)).all(1)
     clear = np.abs(trained[..., 4] - threshold) > _FLOAT_GAP
     flipped = (trained[..., 4] >= threshold) != (exported[..., 4] >= passing)
+    same = ~flipped.any(1)
     gap = float(np.abs(trained[..., :4] - exported[..., :4]).max())
     return _check(file, len(trained), float(same.mean()), gap, gap <= _FLOAT_GAP and not (flipped & clear).any())
 

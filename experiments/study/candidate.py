@@ -97,20 +97,20 @@ class Candidate:
             self.study.runs.tag(key, "error", without_passwords(str(error)))
             self.study.runs.finish(key, status="FAILED")
         else:
-            self.study.runs.finish(key, self._metrics([fold]))
+            self.study.runs.finish(key, self._metrics([fold], self.scores([fold])))
 
     def close(self) -> None:
         """Optuna is told last: a trial that it holds finished has nothing left to log."""
         failed = self.ending == "failed"
         if not self.shipment:
+            metrics = {}
             if not failed:
-                table = self.result(self.done[0]).folder.with_name("scores.csv")
-                write_table(self.scores(self.done).assign(marks="; ".join(self.study.marks)), table)
+                scores, table = self.scores(self.done), self.result(self.done[0]).folder.with_name("scores.csv")
+                write_table(scores.assign(marks="; ".join(self.study.marks)), table)
                 self.study.runs.attach(self.key, [table])
+                metrics = self._metrics(self.done, scores)
             self.study.runs.tag(self.key, "state", self.ending)
-            self.study.runs.finish(
-                self.key, {} if failed else self._metrics(self.done), "FAILED" if failed else "FINISHED"
-            )
+            self.study.runs.finish(self.key, metrics, "FAILED" if failed else "FINISHED")
         if self.trial and self.ending == "complete":
             self.trial.study.tell(self.trial, self.objectives())
         elif self.trial:
@@ -129,9 +129,8 @@ class Candidate:
         params |= {f"tasks.{name}.weight": task.weight for name, task in self.settings.tasks.items()}
         return {"variant": self.name, "data_fingerprint": self.source.fingerprint, **params}
 
-    def _metrics(self, folds: list[int]) -> dict[str, float]:
+    def _metrics(self, folds: list[int], scores: pd.DataFrame) -> dict[str, float]:
         """Named alike in every variant, so that they line up in MLflow's compare view."""
-        scores = self.scores(folds)
         overall = scores[scores["metric"].isin(["accuracy", "macro_f1", "roc_auc", "calibration_error"])]
         metrics = {
             f"{self.stage()}_{task}_{level}_{metric}": value

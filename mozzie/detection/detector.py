@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from mozzie.detection.boxes import Boxes, Picture, clipped, letterbox, overlaps, suppress, transformed, zoomed
 from mozzie.detection.folder import GRAPH, INFO, DetectorInfo, read_info
-from mozzie.errors import InputError
 from mozzie.files import digest, file_digest
+from mozzie.graphs import open_graph
 
 # float32 RGB [batch, 3, side, side] in [0, 1] -> [batch, 4 + classes, candidates], boxes in pixels
 Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
@@ -92,21 +92,10 @@ class Detector(Finder):
     """A detector folder, run by onnxruntime. Threads may share it."""
 
     def __init__(self, folder: Path | str, threads: int | None = None) -> None:
-        import onnxruntime
-
         self.folder = Path(folder)
         info = read_info(self.folder)
-        options = onnxruntime.SessionOptions()
         # One photo is too little work to share out: callers run several at once.
-        options.intra_op_num_threads = threads or (min(8, os.cpu_count() or 1) if info.tiled else 1)
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 4
-        try:
-            # From bytes, so that a graph cannot name other files to read.
-            graph = (self.folder / GRAPH).read_bytes()
-            session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no base class.
-            raise InputError(f"{self.folder / GRAPH} is missing or damaged: {error}") from error
+        session = open_graph(self.folder / GRAPH, threads or (min(8, os.cpu_count() or 1) if info.tiled else 1))
         super().__init__(info, lambda images: session.run(None, {"images": images})[0])
 
     @cached_property

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from mozzie.detection.detector import Detector
 from mozzie.errors import InputError
+from mozzie.graphs import open_graph
 from mozzie.parallel import in_threads
 from mozzie.preparation.cropping import crop_photo
 from mozzie.scoring.novelty import Novelty
@@ -30,16 +30,8 @@ class Model:
     def __init__(self, folder: str | Path) -> None:
         self.folder = find_model(Path(folder))
         self.card = read_card(self.folder)
-        options = onnxruntime.SessionOptions()
         # A thread per file is faster than several threads on one, and decoding overlaps for free.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        try:
-            # From bytes, so that a graph cannot name other files to read.
-            graph = (self.folder / GRAPH).read_bytes()
-            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no base class.
-            raise InputError(f"{self.folder / GRAPH} is missing or damaged: {error}") from error
+        self._session = open_graph(self.folder / GRAPH, threads=1)
         self.detector = Detector(self.folder / DETECTOR, threads=1) if self.card.has_detector else None
         novelty = self.folder / NOVELTY
         self.novelty = Novelty.from_arrays(load_file(novelty)) if novelty.exists() else None
