@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from mozzie.config.detection import DetectorSettings
+from mozzie.config.loading import load_experiment
 from mozzie.detection.detector import Detector
 from mozzie.experiments.detectors.training import bootstrap_detector
 from mozzie.media.photos import read_photo
@@ -51,10 +52,11 @@ def report(truth: pd.DataFrame, found: dict[tuple[str, int], np.ndarray]) -> Non
 
 def photos(data: Path, out: Path, settings: DetectorSettings, compare: bool) -> None:
     # Imported here so that benchmarks/tracking.py, which measures memory, does not load MLflow.
-    from mozzie.experiments.detectors.command import PAPER_MODELS, detector
+    from mozzie.experiments.detectors.command import detector
 
     started = time.perf_counter()
-    detector(data, out, overrides={"detector": settings.model_dump()}, compare=PAPER_MODELS if compare else ())
+    models = load_experiment("vectorbrain", "paper").base.compare_detectors if compare else ()
+    detector(data, out, overrides={"detector": settings.model_dump()}, compare=models)
     print(f"{time.perf_counter() - started:.0f} s")
     splits, finder = pd.read_csv(out / "splits.csv"), Detector(out)
     root = data if data.is_dir() else data.parent

@@ -17,24 +17,25 @@ from mozzie.config.settings import Settings
 from mozzie.lightning_modules.clip_weights import load_clip
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss
 from mozzie.lightning_modules.vectorbrain import VectorBrain
+from mozzie.parallel import cores
 from mozzie.preparation.cropping import cut
 
 
 class Photos(Dataset):
-    def __init__(self, rows: pd.DataFrame, labels: np.ndarray, size: int) -> None:
+    def __init__(self, rows: pd.DataFrame, labels: np.ndarray, size: int, augment: bool = True) -> None:
         self.paths, self.labels = rows["path"].tolist(), labels
         self.boxes = rows[["cx", "cy", "w", "h"]].fillna({"cx": 0.5, "cy": 0.5, "w": 1, "h": 1}).to_numpy()
-        self.transform = albumentations.Compose(
-            [
-                albumentations.LongestMaxSize(size),
-                albumentations.PadIfNeeded(size, size),
-                albumentations.HorizontalFlip(),
-                albumentations.VerticalFlip(),
-                albumentations.Affine(scale=(0.9, 1.1), rotate=(-90, 90), p=1),
-                albumentations.ColorJitter(0.2, 0.2, 0.2, 0, p=1),
-                ToTensorV2(),
-            ]
-        )
+        square = [
+            albumentations.LongestMaxSize(size, interpolation=cv2.INTER_AREA),
+            albumentations.PadIfNeeded(size, size),
+        ]
+        changes = [
+            albumentations.HorizontalFlip(),
+            albumentations.VerticalFlip(),
+            albumentations.Affine(scale=(0.9, 1.1), rotate=(-90, 90), p=1),
+            albumentations.ColorJitter(0.2, 0.2, 0.2, 0, p=1),
+        ]
+        self.transform = albumentations.Compose([*square, *(changes if augment else []), ToTensorV2()])
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -64,24 +65,52 @@ class Stock(lightning.LightningModule):
         super().__init__()
         self.settings, self.seconds = settings, []
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> object:
         learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(learning, self.settings.learning_rate, weight_decay=self.settings.weight_decay)
+        optimiser = torch.optim.AdamW(learning, self.settings.learning_rate, weight_decay=self.settings.weight_decay)
+        if self.settings.schedule == "constant":
+            return optimiser
+        steps = self.trainer.estimated_stepping_batches
+        scheduler = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, self.settings.learning_rate, steps, pct_start=0.1, cycle_momentum=False
+        )
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def on_train_epoch_start(self) -> None:
         self.started = time.perf_counter()
 
     def on_train_epoch_end(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
         self.seconds.append(time.perf_counter() - self.started)
 
     def run(self, data: Photos | Frames) -> list[float]:
         """The seconds of each epoch."""
         first = data.labels[:, 0] + 1
         sampler = WeightedRandomSampler((1 / np.bincount(first)[first]).tolist(), len(data))
-        loader = DataLoader(data, self.settings.batch_size, sampler=sampler, num_workers=2, persistent_workers=True)
-        silent = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-        lightning.Trainer(max_epochs=self.settings.max_epochs, devices=1, **silent).fit(self.train(), loader)
+        loader = DataLoader(
+            data,
+            self.settings.batch_size,
+            sampler=sampler,
+            num_workers=min(8, cores()),
+            persistent_workers=True,
+            pin_memory=torch.cuda.is_available(),
+            worker_init_fn=_reseed,
+        )
+        self._trainer_for(self.settings.max_epochs).fit(self.train(), loader)
         return self.seconds
+
+    @staticmethod
+    def _trainer_for(epochs: int) -> lightning.Trainer:
+        silent = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+        return lightning.Trainer(max_epochs=epochs, devices=1, **silent)
+
+
+def _reseed(_: int) -> None:
+    """Without this, every worker would draw the same augmentations."""
+    worker = torch.utils.data.get_worker_info()
+    if isinstance(worker.dataset, Photos):
+        worker.dataset.transform.set_random_seed(worker.seed % 2**32)
 
 
 class StockVectorBrain(Stock):
@@ -93,7 +122,21 @@ class StockVectorBrain(Stock):
     def training_step(self, batch: tuple) -> torch.Tensor:
         pictures, labels = batch
         pairs = zip(self.network(pictures.permute(0, 2, 3, 1)).logits, labels.T, strict=True)
-        return sum(cross_entropy(logits, truth, ignore_index=-1) for logits, truth in pairs if (truth >= 0).any())
+        return sum(
+            cross_entropy(logits, truth, ignore_index=-1, label_smoothing=self.settings.label_smoothing)
+            for logits, truth in pairs
+            if (truth >= 0).any()
+        )
+
+    def predict_step(self, batch: tuple) -> list[torch.Tensor]:
+        pictures = batch[0].permute(0, 2, 3, 1)
+        pairs = zip(self.network(pictures).logits, self.network(pictures.flip(2)).logits, strict=True)
+        return [(plain.softmax(1) + mirrored.softmax(1)) / 2 for plain, mirrored in pairs]
+
+    def probabilities(self, data: Photos) -> list[np.ndarray]:
+        """For each task, averaged over the photo and its mirror image."""
+        batches = self._trainer_for(1).predict(self, DataLoader(data, self.settings.batch_size))
+        return [torch.cat(parts).numpy() for parts in zip(*batches, strict=True)]
 
 
 class StockClip(Stock):

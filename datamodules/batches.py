@@ -19,35 +19,39 @@ class Batch(NamedTuple):
     is_encoded: bool  # the inputs have been through the network's frozen part
 
 
-class Batches(Dataset[Batch]):
-    """Each element is a whole batch, fixed by its item numbers and seed, whichever worker builds it.
+class Draw(NamedTuple):
+    """All that fixes a batch, whichever worker builds it."""
 
-    `views` are alternative stacks of the same items. Item -1 pads a short clip.
-    """
+    clips: NDArray[np.intp]  # item numbers [clips, frames per clip]; -1 pads a short clip
+    seed: int
+
+
+def draws_in_order(clips: NDArray[np.intp], items: int, seed: int = 0) -> list[Draw]:
+    """Each clip once, in batches of about this many items."""
+    step = max(1, items // clips.shape[1])
+    plan = [clips[start : start + step] for start in range(0, len(clips), step)]
+    return list(map(Draw, plan, np.random.default_rng(seed).integers(2**31, size=len(plan)).tolist()))
+
+
+class Batches(Dataset[Batch]):
+    """Builds the whole batch of a `Draw`. `views` are alternative stacks of the same items."""
 
     def __init__(
         self,
         views: Sequence[Stack],
         labels: NDArray[np.int64],
-        plan: Sequence[NDArray[np.intp]],
         *,
         is_encoded: bool = False,
         augmenter: Augmenter | None = None,
-        seeds: Sequence[int] | None = None,
     ) -> None:
-        self.views, self.labels, self.plan = views, labels, plan
-        self.is_encoded, self.augmenter, self.seeds = is_encoded, augmenter, seeds or [0] * len(plan)
+        self.views, self.labels, self.is_encoded, self.augmenter = views, labels, is_encoded, augmenter
 
-    def __len__(self) -> int:
-        return len(self.plan)
-
-    def __getitem__(self, number: int) -> Batch:
-        clips, seed = self.plan[number], self.seeds[number]
+    def __getitem__(self, draw: Draw) -> Batch:
+        clips, seed = draw
         chosen = np.random.default_rng(seed).integers(len(self.views), size=len(clips))
         inputs = np.concatenate([self.views[view].array[clip] for view, clip in zip(chosen, clips, strict=True)])
         if self.augmenter:
             inputs = self.augmenter(inputs, seed, clips.shape[1])
         items = clips.reshape(-1, 1)
         labels = np.where(items >= 0, self.labels[items[:, 0]], -1)
-        tensor = torch.from_numpy(inputs)
-        return Batch(tensor.float() if self.is_encoded else tensor, torch.from_numpy(labels), self.is_encoded)
+        return Batch(torch.from_numpy(inputs), torch.from_numpy(labels), self.is_encoded)

@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
-from mozzie.datamodules.batches import Batches
+from mozzie.datamodules.batches import Batches, draws_in_order
 from mozzie.preparation.clips import cut_clips
 from mozzie.preparation.inputs import Inputs
 from mozzie.preparation.stack import Piece, Stack, cached_stack
@@ -29,17 +28,14 @@ def count_views(inputs: Inputs, settings: Settings) -> int:
 def encode_views(inputs: Inputs, settings: Settings, encode: Callable[[Tensor], Tensor], key: object) -> list[Stack]:
     """The plain view, then the augmented ones. Nothing here sees a label or learns from the data."""
     clips = cut_clips(inputs.row_of_item, settings.clip_frames)
-    step = max(1, _ITEMS_PER_STEP // settings.clip_frames)
-    plan = [clips[start : start + step] for start in range(0, len(clips), step)]
     labels = inputs.labels()[inputs.row_of_item]
 
     def pieces(view: int) -> Iterator[Piece]:
         augmenter = Augmenter(settings.augmentation) if view and settings.augmentation else None
-        seeds = np.random.default_rng(view).integers(2**31, size=len(plan)).tolist()
-        batches = Batches([inputs.stack], labels, plan, augmenter=augmenter, seeds=seeds)
-        for number, items in enumerate(plan):
+        batches = Batches([inputs.stack], labels, augmenter=augmenter)
+        for draw in draws_in_order(clips, _ITEMS_PER_STEP, seed=view):
             with torch.no_grad():
-                encoded = encode(batches[number].inputs[torch.from_numpy(items.ravel() >= 0)])
+                encoded = encode(batches[draw].inputs[torch.from_numpy(draw.clips.ravel() >= 0)])
             limit = torch.finfo(torch.float16).max
             yield encoded.float().clamp(-limit, limit).half().cpu().numpy(), None
 

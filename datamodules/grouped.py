@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from lightning.pytorch import LightningDataModule
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
-from mozzie.datamodules.batches import Batch, Batches
+from mozzie.datamodules.batches import Batch, Batches, Draw, draws_in_order
+from mozzie.datamodules.epochs import Epochs
 from mozzie.datamodules.sampling import draw_epoch
 from mozzie.datamodules.splits import Roles, require_disjoint
-from mozzie.parallel import cores
 from mozzie.preparation.clips import cut_clips
 from mozzie.preparation.inputs import Inputs
 from mozzie.preparation.stack import Stack
@@ -34,6 +33,7 @@ class GroupedDataModule(LightningDataModule):
         super().__init__()
         require_disjoint(inputs.rows["group"], roles)
         self.inputs, self.settings, self.seed, self.encoded = inputs, settings, seed, encoded
+        self._epochs: Epochs | None = None
         labels = inputs.labels()
         if settings.shuffle_labels:
             labels = _shuffle_units(labels, inputs.rows["unit"].to_numpy(), roles, np.random.default_rng(seed))
@@ -48,39 +48,38 @@ class GroupedDataModule(LightningDataModule):
         clips: NDArray[np.intp] = self.clips[self.clip_roles == role]
         return clips
 
-    def training_batches(self, epoch: int, rank: int = 0, ranks: int = 1) -> Batches:
+    def draws(self, epoch: int) -> list[Draw]:
         """Depends on the seed and the epoch alone, so a resumed fit sees what an unbroken one would."""
         rng = np.random.default_rng([self.seed, epoch])
         plan = self.training_clips[draw_epoch(self.labels[self.training_clips[:, 0], 0], self.settings, rng)]
-        seeds = rng.integers(2**31, size=len(plan)).tolist()
+        return list(map(Draw, plan, rng.integers(2**31, size=len(plan)).tolist()))
+
+    def training_batches(self) -> Batches:
         augmentation = self.settings.augmentation
         afresh = augmentation is not None and len(self.encoded) < 2
         return Batches(
             [self.inputs.stack] if afresh or not self.encoded else self.encoded,
             self.labels,
-            list(plan[rank::ranks]),
             is_encoded=bool(self.encoded) and not afresh,
             augmenter=Augmenter(augmentation) if augmentation and afresh else None,
-            seeds=seeds[rank::ranks],
         )
 
-    def train_dataloader(self) -> DataLoader[Batch]:
+    def train_dataloader(self) -> Epochs:
         assert self.trainer is not None
-        batches = self.training_batches(self.trainer.current_epoch, self.trainer.global_rank, self.trainer.world_size)
-        # On a CPU, workers would only take cores from the network.
-        on_gpu = self.trainer.strategy.root_device.type == "cuda"
-        workers = min(8, cores() - 1, torch.get_num_threads()) if on_gpu and batches.augmenter else 0
-        return DataLoader(batches, batch_size=None, num_workers=workers)
+        self._epochs = Epochs(self.training_batches(), self.draws, self.trainer)
+        return self._epochs
+
+    def teardown(self, stage: str) -> None:
+        if self._epochs:
+            self._epochs.close()
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self.loader(self.clips_of("val"))
 
     def loader(self, clips: NDArray[np.intp]) -> DataLoader[Batch]:
         """These clips in order, without augmentation."""
-        step = max(1, EVALUATION_BATCH // clips.shape[1])
-        plan = [clips[start : start + step] for start in range(0, len(clips), step)]
-        views = self.encoded[:1] or [self.inputs.stack]
-        return DataLoader(Batches(views, self.labels, plan, is_encoded=bool(self.encoded)), batch_size=None)
+        batches = Batches(self.encoded[:1] or [self.inputs.stack], self.labels, is_encoded=bool(self.encoded))
+        return DataLoader(batches, batch_size=None, sampler=draws_in_order(clips, EVALUATION_BATCH))
 
 
 def _shuffle_units(

@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 
+from mozzie.config.experiment import BACKGROUND, MAJORITY
 from mozzie.datamodules.splits import Roles
 from mozzie.experiments.predictions import answer_table
 from mozzie.experiments.sources import Source
-from mozzie.scoring.outcomes import BACKGROUND, MAJORITY
 from mozzie.serving.card import TaskCard
 
 

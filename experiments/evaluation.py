@@ -17,6 +17,7 @@ from mozzie.errors import InputError
 from mozzie.experiments.predictions import answer_table, blank_table, in_file_order
 from mozzie.experiments.quiet import quiet
 from mozzie.experiments.reporting import with_slices, write_results
+from mozzie.experiments.study.folder import require_free_folder
 from mozzie.report.content import Report
 from mozzie.report.terminal import print_summary
 from mozzie.scoring.comparisons import compare_by_class
@@ -47,8 +48,7 @@ def evaluate(
     inference prompts, by class. `overrides` say how the table is read.
     """
     out = Path(out)
-    if (out / "study.json").exists() or out.is_file():
-        raise InputError(f"{out} holds other results, which this would overwrite. Choose another --out.")
+    require_free_folder(out)
     models = {NEW: Model(model)} | ({OLD: Model(against)} if against else {})
     card = models[NEW].card
     if len({each.card.media for each in models.values()}) > 1:
@@ -104,7 +104,9 @@ def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
     kin = "specimen" if samples.media == "photos" else "cohort"
     more = (related & ~files).sum()
     found = f"Training saw {files.sum():,} of these files or their copies, and the {kin} of {more:,} more."
-    if keep or seen.all():
+    if seen.all() and not keep:
+        raise InputError(f"{found} Nothing new is left to score. To score them all the same, pass --keep-seen.")
+    if keep:
         note = f"{found} They are scored all the same, so the scores are too high for new data."
         samples = replace(samples, marks=(*samples.marks, "seen in training"))
     else:

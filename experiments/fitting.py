@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor
 
+from mozzie.callbacks.cuda_graph import CudaGraph
 from mozzie.callbacks.curves import Curves
 from mozzie.callbacks.handover import Handover
 from mozzie.callbacks.history import History
 from mozzie.callbacks.resuming import Resumable
-from mozzie.config.settings import Settings
 from mozzie.datamodules.encoding import encode_views
 from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.errors import InputError
+from mozzie.experiments.hardware import autocast, device, uses_bfloat16
 from mozzie.experiments.job import Job
 from mozzie.experiments.predictions import Outputs
 from mozzie.lightning_modules.building import build_module
@@ -61,9 +62,8 @@ def fit(job: Job) -> Fitted:
 def infer(module: Classifier[Any], data: GroupedDataModule, clips: NDArray[np.intp], exact: bool = False) -> Outputs:
     """The network's outputs for these clips, in float32 if `exact`. One process runs them all, each row once."""
     with torch.no_grad(), autocast(module.settings, enabled=not exact):
-        answers = [
-            module.predict_step(batch._replace(inputs=batch.inputs.to(module.device))) for batch in data.loader(clips)
-        ]
+        batches = (module.transfer_batch_to_device(batch, module.device, 0) for batch in data.loader(clips))
+        answers = [module.predict_step(batch) for batch in batches]
     real = clips.ravel() >= 0
 
     def joined(parts: list[Tensor], width: int) -> NDArray[np.float32]:
@@ -73,23 +73,6 @@ def infer(module: Classifier[Any], data: GroupedDataModule, clips: NDArray[np.in
     logits = [joined([answer.logits[task] for answer in answers], len(names)) for task, names in tasks]
     embeddings = [joined([answer.embeddings[task] for answer in answers], 0) for task, _ in tasks]
     return Outputs(clips.ravel()[real], logits, embeddings)
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def uses_bfloat16(settings: Settings) -> bool:
-    """`auto` takes bfloat16 where the hardware has it: emulated, it is slower than float32."""
-    if settings.precision != "auto" or settings.network == "kinematics":
-        return settings.precision == "bfloat16"
-    if torch.cuda.is_available():
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
-def autocast(settings: Settings, enabled: bool = True) -> torch.autocast:
-    return torch.autocast(device().type, torch.bfloat16, enabled=enabled and uses_bfloat16(settings))
 
 
 def _encode(module: Classifier[Any], inputs: Tensor) -> Tensor:
@@ -105,6 +88,9 @@ def _train(job: Job, module: Classifier[Any], data: GroupedDataModule, history: 
     if job.tracking:
         callbacks.append(Curves(history, *job.tracking))
     callbacks.append(Resumable(checkpoint, settings.checkpoint_seconds, job.seed))
+    # A recording's gradients live in fixed buffers, which neither accumulation nor DDP can share.
+    if device().type == "cuda" and settings.accumulate == settings.devices == 1:
+        callbacks.append(CudaGraph(uses_bfloat16(settings)))
     handover = Handover(history, job.out.with_suffix(".json")) if settings.devices > 1 else None
     trainer = Trainer(
         accelerator=device().type,
@@ -117,7 +103,6 @@ def _train(job: Job, module: Classifier[Any], data: GroupedDataModule, history: 
         max_epochs=settings.max_epochs,
         accumulate_grad_batches=settings.accumulate,
         callbacks=[*callbacks, handover] if handover else callbacks,
-        reload_dataloaders_every_n_epochs=1,
         use_distributed_sampler=False,
         num_sanity_val_steps=0,
         inference_mode=False,

@@ -24,7 +24,7 @@ from mozzie.experiments.study.candidate import Candidate
 from mozzie.experiments.study.journal import Journal
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.running import run_candidates
-from mozzie.experiments.study.study import Engines, Study, open_study
+from mozzie.experiments.study.study import SPLIT_KEYS, Engines, Study, open_study
 from mozzie.experiments.study.variants import warm_start_folder
 from mozzie.files import write_text
 from mozzie.terminal import say
@@ -32,6 +32,7 @@ from mozzie.terminal import say
 _SEARCH_RUN = "search"
 _RANDOM_TRIALS = 6
 _MOST_REPEATS = 30
+_FIXED = {*SPLIT_KEYS, "max_folds", "group_by", "columns"}
 
 
 def tune(
@@ -98,7 +99,7 @@ class _SearchTrial(Candidate):
         cost = [median(each[costs[search.also_minimise]] for each in summaries)] if search.also_minimise else []
         return [fmean(chosen["value"]), *cost]
 
-    def job(self, fold: int, run_id: str | None = None) -> Job:
+    def job(self, fold: int, run_id: str) -> Job:
         return replace(
             super().job(fold, run_id), time_inference=self.study.experiment.search.also_minimise == "latency"
         )
@@ -118,15 +119,7 @@ def _checked_space(experiment: Experiment) -> dict[str, Dimension]:
     if not space:
         raise InputError("The experiment has nothing under `search.space`.")
     for key, dimension in space.items():
-        if key.split(".")[0] in (
-            "seed",
-            "folds",
-            "max_folds",
-            "group_by",
-            "validation_share",
-            "splits_from",
-            "columns",
-        ):
+        if key.split(".")[0] in _FIXED:
             raise InputError(f"{key} cannot be searched: every trial must be scored on the same groups.")
         for value in dimension.choices or (dimension.low, dimension.high):
             changed(experiment.base, {key: value})

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from mozzie.datamodules.encoding import count_views
-from mozzie.experiments.fitting import autocast, device
+from mozzie.experiments.hardware import autocast, device
 from mozzie.experiments.job import Job
 from mozzie.lightning_modules.building import build_module
 from mozzie.lightning_modules.classifier import Classifier

@@ -74,7 +74,8 @@ class Runs:
         self.client.set_tag(self._ids[key], name, value[:4000])
 
     def attach(self, key: str, files: Iterable[Path]) -> None:
-        for path in files:
+        """A run that finished under other tracking data, as on another machine, is not here to take them."""
+        for path in files if key in self._ids else ():
             self.client.log_artifact(self._ids[key], str(path))
 
     def id_of(self, key: str) -> str:

@@ -46,9 +46,13 @@ def train(
         finished = [name for name in names if name in whole]
         if not finished:
             study.raise_failures()
+        # The profile's list is an offer: data that rules one out, as by having no frame rate, is no fault.
+        for name in [name for name, error in study.failures.items() if isinstance(error, InputError)]:
+            study.notes.append(f"{name} is left out. {study.failures.pop(name)}")
+            say(study.notes[-1])
         chosen = max(finished, key=lambda name: _validation_accuracy(study, name))
-        if len(names) > 1:
-            study.notes.append(f"Of {' and '.join(names)}, {chosen} did best on validation data, and is the model.")
+        if len(finished) > 1:
+            study.notes.append(f"Of {' and '.join(finished)}, {chosen} did best on validation data, and is the model.")
             say(study.notes[-1])
         results = write_outputs(study, whole, chosen, train=names).results
         _ship(study, chosen, results[results["variant"] == chosen])

@@ -41,13 +41,15 @@ _RENAMES = (
 def load_clip(name: str, pretrained: bool) -> tuple[CLIPModel, CLIPTokenizer]:
     transformers.logging.disable_progress_bar()
     with downloading(name):
-        source = str(_converted_openai_weights()) if name == OPENAI_B32 else name
+        source = str(_converted_openai_weights()) if name == OPENAI_B32 and pretrained else name
         tokenizer = CLIPTokenizer.from_pretrained(source)
         if pretrained:
             loaded: Any = CLIPModel.from_pretrained(source, output_loading_info=True, attn_implementation="sdpa")
             model, report = loaded
             if report["missing_keys"]:
                 raise ValueError(f"{len(report['missing_keys'])} of CLIP's tensors are missing")
+        elif name == OPENAI_B32:
+            model = CLIPModel(CLIPConfig())
         else:
             model = CLIPModel(CLIPConfig.from_pretrained(source, attn_implementation="sdpa"))
     # transformers builds an empty tokenizer, without a word, from a folder that has none.

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from mozzie.config.settings import Settings
-from mozzie.lightning_modules.classifier import Classifier
+from mozzie.lightning_modules.classifier import Classifier, labelled_rows
 from mozzie.lightning_modules.losses import multi_task_loss
 from mozzie.lightning_modules.network import BranchedNetwork
 
@@ -13,15 +13,18 @@ class MultiTaskModule(Classifier[BranchedNetwork]):
         super().__init__(network, settings, classes)
         self.lambdas = [settings.tasks[task].weight for task in classes]
 
-    def loss(self, encoded: Tensor, labels: Tensor) -> Tensor:
-        features = self.network.features(encoded)
+    def trunk(self, encoded: Tensor) -> tuple[Tensor, ...]:
+        return (self.network.features(encoded),)
+
+    def loss_of(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
+        (features,) = outputs
         logits, targets, lambdas = [], [], []
         for branch, task_labels, weight in zip(self.network.branches, labels.T, self.lambdas, strict=True):
             # Unlabelled rows go past the branch. With none left it gets no gradient, so the optimiser
             # leaves it alone, weight decay included, and its BatchNorm statistics stay put.
-            rows = (task_labels >= 0).nonzero()[:, 0]
+            rows, known = labelled_rows(features, task_labels)
             if len(rows):
-                logits.append(branch(features if len(rows) == len(features) else features.index_select(0, rows)))
-                targets.append(task_labels[rows])
+                logits.append(branch(rows))
+                targets.append(known)
                 lambdas.append(weight)
         return multi_task_loss(logits, targets, lambdas, self.settings.label_smoothing) + self.network.penalty()

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mozzie.errors import InputError
+
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
@@ -27,6 +29,11 @@ def atomic(target: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def require_folder(out: Path) -> None:
+    if out.is_file():
+        raise InputError(f"{out} is a file. --out takes a folder.")
 
 
 def write_text(target: Path, text: str) -> None:

@@ -7,7 +7,6 @@ from torch.utils.data import DataLoader
 
 from mozzie.config.loading import load_experiment
 from mozzie.config.settings import Settings
-from mozzie.datamodules.batches import Batches
 from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.datamodules.sampling import draw_epoch
 from mozzie.datamodules.splits import LeakError, make_folds
@@ -70,7 +69,7 @@ def test_the_sampler_balances_classes(sampling, shares):
 
 def test_training_batches_hold_training_rows_only(source):
     inputs, roles = source.inputs(SETTINGS), source.folds[1]
-    plan = GroupedDataModule(inputs, roles, SETTINGS).training_batches(epoch=0).plan
+    plan = [draw.clips for draw in GroupedDataModule(inputs, roles, SETTINGS).draws(epoch=0)]
     assert set(roles[inputs.row_of_item[np.ravel(plan)]]) == {"train"}
 
 
@@ -78,9 +77,9 @@ def test_augmentation_differs_across_workers_and_epochs_and_repeats_with_the_see
     data = GroupedDataModule(source.inputs(SETTINGS), source.folds[0], SETTINGS)
 
     def one_photo_in(epoch, workers):
-        batches: Batches = data.training_batches(epoch)
-        batches.plan = [np.zeros((2, 1), int)] * 4
-        return torch.cat([batch.inputs for batch in DataLoader(batches, batch_size=None, num_workers=workers)])
+        draws = [draw._replace(clips=np.zeros((2, 1), int)) for draw in data.draws(epoch)[:4]]
+        loader = DataLoader(data.training_batches(), batch_size=None, sampler=draws, num_workers=workers)
+        return torch.cat([batch.inputs for batch in loader])
 
     first, second = one_photo_in(0, workers=2), one_photo_in(1, workers=2)
     assert len(torch.cat([first, second]).unique(dim=0)) == 16

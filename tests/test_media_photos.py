@@ -5,8 +5,8 @@ from PIL import Image
 
 from mozzie.errors import InputError
 from mozzie.media import photos
-from mozzie.media.finding import find_media
-from mozzie.media.photos import PHOTO_SUFFIXES, photo_size, read_photo
+from mozzie.media.finding import PHOTO_SUFFIXES, find_media
+from mozzie.media.photos import photo_size, read_photo
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED = {

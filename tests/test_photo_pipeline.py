@@ -143,6 +143,11 @@ def test_evaluate_leaves_out_what_the_model_has_seen(photos, other_photos, train
     assert (tmp_path / "e/report.html").exists()
 
 
+def test_no_other_command_overwrites_a_study(photos, trained, capsys):
+    assert run("evaluate", trained, photos, "--out", trained) == run("detector", photos, "--out", trained) == 2
+    assert capsys.readouterr().err.count("holds a study") == 2
+
+
 def test_the_logged_model_can_be_registered_and_loaded(photos, trained):
     (final,) = (each for each in runs_of(trained) if each.data.params.get("fold") == "final")
     (output,) = mlflow.get_run(final.info.run_id).outputs.model_outputs

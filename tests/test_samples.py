@@ -195,6 +195,21 @@ def test_repeated_and_missing_files(read):
     assert read("image", "1.jpg", "1.jpg", "gone.jpg", labelled=False).rows["row"].tolist() == [2, 3, 4]
 
 
+def test_videos_without_cohorts_are_marked(read):
+    assert read(*numbered("video,label", *"xyxy", suffix="mp4"), media="videos").marks == ("no cohorts",)
+
+
+@pytest.mark.parametrize(("media", "suffix"), [("photos", "jpg"), ("videos", "mp4")])
+@pytest.mark.parametrize(
+    ("subfolders", "group_by", "groups"), [("abcdef", (), 6), ("abcdef", "file", 12), ("mmmfff", (), 12)]
+)
+def test_subfolders_of_a_class_are_groups(tmp_path, media, suffix, subfolders, group_by, groups):
+    for number, (label, subfolder) in enumerate(zip("xy" * 6, subfolders * 2, strict=True)):
+        (tmp_path / label / subfolder).mkdir(parents=True, exist_ok=True)
+        (tmp_path / label / subfolder / f"{number}.{suffix}").touch()
+    assert read_samples(tmp_path, DataSettings(media=media, group_by=group_by)).rows["group"].nunique() == groups
+
+
 def test_class_folders(tmp_path):
     for name in ["An. gambiae/a.JPG", "An. gambiae/.DS_Store", "Culex/day 1/b.png", "Culex/c.cr2", "unknown/d.jpg"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -5,15 +5,19 @@ from scipy.special import softmax
 from sklearn import metrics
 
 from mozzie.errors import InputError
+from mozzie.report.content import Report
 from mozzie.scoring.calibration import fit_cutoff, fit_temperature
 from mozzie.scoring.comparisons import better_than_chance, compare, compare_by_class
-from mozzie.scoring.findings import findings
 from mozzie.scoring.novelty import Novelty, fit_novelty
 from mozzie.scoring.resampling import Groups, holm
 from mozzie.scoring.results import score, score_by
 
 NAMES = ["a", "b", "c"]
 CLASSES = {"kind": NAMES}
+
+
+def findings(predictions, classes):
+    return Report("", predictions, classes, score(predictions, classes)).findings
 
 
 def table(labels, probabilities, *, views=1, variant="full", level="image", names=NAMES):

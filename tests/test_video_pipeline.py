@@ -11,6 +11,7 @@ import mozzie
 from mozzie.config.detection import DetectorSettings
 from mozzie.config.loading import load_experiment
 from mozzie.experiments.detectors.training import bootstrap_detector
+from mozzie.media.videos import VideoInfo
 
 VARIANTS = list(load_experiment("dengue").variants)
 
@@ -45,11 +46,21 @@ def test_a_video_model_answers_as_it_did_in_training(videos, settings, variant, 
     swapped = {"control": "a DENV2-infected mosquito", "infected": "a non-infected mosquito"}
     if variant == "trails":
         chances = []
+        with pytest.raises(mozzie.InputError, match="Nothing new is left"):
+            mozzie.evaluate(tmp_path, videos, tmp_path / "own")
         for name, prompts in ("own", None), ("swapped", swapped):
-            mozzie.evaluate(tmp_path, videos, tmp_path / name, prompts=prompts)
+            mozzie.evaluate(tmp_path, videos, tmp_path / name, prompts=prompts, keep_seen=True)
             chances.append(pd.read_csv(tmp_path / name / "predictions.csv"))
         np.testing.assert_allclose(chances[0]["p_control"], chances[1]["p_infected"], atol=1e-3)
         assert "seen in training" in chances[0]["marks"][0]
+
+
+def test_train_leaves_trails_out_where_videos_have_no_frame_rate(videos, settings, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("mozzie.tracking.views.probe", lambda _: VideoInfo(128, 96, None))
+    arguments = options(settings, **{"view.frames": 3})[2:]
+    assert run("train", "dengue", videos, "--out", tmp_path, "--profile", "best", *arguments) == 0
+    assert "trails is left out" in capsys.readouterr().err
+    assert mozzie.load(tmp_path).card.provenance["variant"] == "full"
 
 
 def test_a_detector_learnt_without_boxes_tracks_resting_animals_too(videos, settings, tmp_path):

@@ -22,6 +22,7 @@ from mozzie.detection.sources import annotated_media, read_annotations
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.job import run_job
 from mozzie.experiments.detectors.training import annotated, bootstrap_detector, boxes_job, fit_detector, given_detector
+from mozzie.experiments.study.folder import require_free_folder
 from mozzie.experiments.tracking import log_run
 from mozzie.files import atomic
 from mozzie.media.videos import sample_frames
@@ -30,7 +31,6 @@ from mozzie.tables.writing import write_table
 from mozzie.terminal import say
 from mozzie.tracking.drawing import save_picture
 
-PAPER_MODELS = ("yolov5n", "yolov5s", "yolov5m", "yolov5l", "faster_rcnn")
 _FOLDS, _VALIDATION_SHARE = 5, 0.125
 
 
@@ -51,8 +51,7 @@ def detector(
     data, out = Path(data), Path(out)
     base = load_experiment(SHIPPED_FOR[annotated_media(data)], profile, overrides).base
     settings, seed = base.detector, base.seed
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. The output must be a folder.")
+    require_free_folder(out)
     samples = read_annotations(data, base)
     if compare and samples.media == "videos":
         raise InputError("Detectors are compared on photos, and these are videos.")
@@ -97,8 +96,8 @@ def compare_detectors(
     val: pd.DataFrame,
     test: pd.DataFrame,
     settings: DetectorSettings,
-    models: Sequence[str] = PAPER_MODELS,
-    seed: int = 0,
+    models: Sequence[str],
+    seed: int,
 ) -> pd.DataFrame:
     """A row per model, trained alike. Size is that of the float32 weights; time is torch's, a photo at a time."""
     photos = annotated(test)

@@ -17,7 +17,7 @@ from mozzie.files import atomic, digest, file_digest
 RECIPE = 1  # Raise it when training changes, so that cached detectors are made again.
 
 
-class Job(BaseModel):
+class DetectorJob(BaseModel):
     # photos and frames have boxes, videos have none; the two imports convert a .pt file without training.
     source: Literal["photos", "frames", "videos", "import_photos", "import_videos"]
     settings: DetectorSettings
@@ -36,7 +36,7 @@ class Job(BaseModel):
         return digest(RECIPE, self.model_dump(exclude=pathless), start.endswith(".pt") and file_digest(Path(start)))
 
 
-def run_job(job: Job) -> Path:
+def run_job(job: DetectorJob) -> Path:
     """The job's detector folder, from the cache or else from a new worker."""
     if job.settings.model.endswith(".pt") and not Path(job.settings.model).is_file():
         raise InputError(f"There is no weights file {job.settings.model}. mozzie downloads no YOLO weights.")

@@ -18,6 +18,7 @@ from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
 from mozzie.detection.folder import GRAPH, WEIGHTS, read_info
 from mozzie.errors import InputError
+from mozzie.experiments.hardware import has_bfloat16
 
 FASTER_RCNN = "faster_rcnn"
 
@@ -51,7 +52,7 @@ class Yolo(nn.Module):
         if self.criterion is None:
             self.model.args = get_cfg()
             self.criterion = self.model.init_criterion()
-        with _fast_arithmetic(images.device):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=has_bfloat16()):
             output = self.model(self.prepare(images))
         rows = torch.cat(boxes)
         owners = torch.cat([torch.full_like(own[:, 0], index) for index, own in enumerate(boxes)])
@@ -111,7 +112,7 @@ class FasterRcnn(nn.Module):
             {"boxes": box_convert(own[:, :4], "cxcywh", "xyxy"), "labels": torch.ones_like(own[:, 4]).long()}
             for own in boxes
         ]
-        with _fast_arithmetic(images.device):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=has_bfloat16()):
             return torch.stack(list(self.model(list(self.prepare(images)), targets).values())).sum()
 
 
@@ -155,12 +156,6 @@ def load_network(folder: Path) -> Yolo:
         model.fuse(verbose=False)
     model.load_state_dict(weights)
     return Yolo(model, info.edges).eval()
-
-
-def _fast_arithmetic(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Elsewhere it is emulated, and slower."""
-    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 def _in_float32(output: Any) -> Any:

@@ -14,7 +14,7 @@ from mozzie.config.detection import DetectorSettings
 from mozzie.detection.detector import Detector
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.training import bootstrap_detector, given_detector
-from mozzie.files import atomic
+from mozzie.files import atomic, require_folder
 from mozzie.media.finding import VIDEO_SUFFIXES, find_media
 from mozzie.media.videos import count_frames, probe
 from mozzie.tables.writing import as_text, write_table
@@ -42,7 +42,8 @@ def track(
     video a heat-map in `occupancy/` and a copy with the tracks drawn on it in `overlays/`.
     """
     out = Path(out)
-    _check_call(out, detector, method, {"scale": scale, "frame rate": frame_rate})
+    require_folder(out)
+    _check_call(detector, method, {"scale": scale, "frame rate": frame_rate})
     paths = _video_files(videos, out)
     for path in paths:
         if not probe(path).rate and not frame_rate:
@@ -70,7 +71,7 @@ def track(
     return table
 
 
-def _check_call(out: Path, detector: str | Path | None, method: str, numbers: dict[str, float | None]) -> None:
+def _check_call(detector: str | Path | None, method: str, numbers: dict[str, float | None]) -> None:
     if method not in ("detector", "motion"):
         raise InputError(f"There is no tracking method '{method}'. Choose detector or motion.")
     if detector and method == "motion":
@@ -78,8 +79,6 @@ def _check_call(out: Path, detector: str | Path | None, method: str, numbers: di
     for name, value in numbers.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"The {name} must be a positive number, not {value}.")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. The output must be a folder.")
 
 
 def _video_files(videos: Sequence[str | Path], out: Path) -> list[Path]:

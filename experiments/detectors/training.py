@@ -6,13 +6,13 @@ from typing import Literal
 
 import pandas as pd
 
+from mozzie.config.data import BOX_COLUMNS
 from mozzie.config.detection import DetectorSettings
 from mozzie.detection.examples import Annotated
 from mozzie.detection.folder import read_info
 from mozzie.errors import InputError
-from mozzie.experiments.detectors.job import Job, run_job
+from mozzie.experiments.detectors.job import DetectorJob, run_job
 from mozzie.files import file_digest
-from mozzie.tables.boxes import BOX_COLUMNS
 
 
 def fit_detector(
@@ -36,7 +36,7 @@ def bootstrap_detector(paths: Sequence[Path], settings: DetectorSettings, seed: 
         raise InputError(f"Cannot read the video {missing[0]}: no such file.")
     by_content = {file_digest(path): path.absolute() for path in paths}
     videos = [Annotated(path=path, digest=digest, boxes=[]) for digest, path in sorted(by_content.items())]
-    return run_job(Job(source="videos", settings=settings, seed=seed, train=videos))
+    return run_job(DetectorJob(source="videos", settings=settings, seed=seed, train=videos))
 
 
 def given_detector(settings: DetectorSettings, media: Literal["photos", "videos"]) -> Path:
@@ -46,7 +46,7 @@ def given_detector(settings: DetectorSettings, media: Literal["photos", "videos"
     path = Path(settings.weights).expanduser().absolute()
     if path.suffix == ".pt" and not path.is_dir():
         source: Literal["import_photos", "import_videos"] = "import_photos" if media == "photos" else "import_videos"
-        return run_job(Job(source=source, settings=DetectorSettings(model=str(path))))
+        return run_job(DetectorJob(source=source, settings=DetectorSettings(model=str(path))))
     if read_info(path).tiled != (media == "videos"):
         other = "videos" if media == "photos" else "photos"
         raise InputError(f"The detector in {path} was trained for {other}, and these are {media}.")
@@ -55,7 +55,7 @@ def given_detector(settings: DetectorSettings, media: Literal["photos", "videos"
 
 def boxes_job(
     train: pd.DataFrame, val: pd.DataFrame, settings: DetectorSettings, seed: int, class_column: str | None = None
-) -> Job:
+) -> DetectorJob:
     classes = ["mosquito"]
     if class_column:
         train = train[train[class_column].notna() & (train[class_column] != "")]
@@ -65,7 +65,7 @@ def boxes_job(
     if not any(picture.boxes for picture in pictures):
         raise InputError("The training rows have no boxes, so no detector can be trained.")
     source: Literal["frames", "photos"] = "frames" if "frame" in train else "photos"
-    return Job(source=source, settings=settings, seed=seed, classes=classes, train=pictures, val=annotated(val))
+    return DetectorJob(source=source, settings=settings, seed=seed, classes=classes, train=pictures, val=annotated(val))
 
 
 def annotated(rows: pd.DataFrame) -> list[Annotated]:

@@ -23,8 +23,9 @@ from mozzie.detection.folder import DetectorInfo
 from mozzie.detection.pasting import Paster, zoom_for
 from mozzie.detection.scores import LOWEST_CONFIDENCE, best_threshold, score_boxes
 from mozzie.errors import InputError
+from mozzie.experiments import hardware
 from mozzie.experiments.apart import report_step, serve
-from mozzie.experiments.detectors.job import Job
+from mozzie.experiments.detectors.job import DetectorJob
 from mozzie.experiments.detectors.networks import FasterRcnn, Yolo, build_network, read_checkpoint
 
 
@@ -38,7 +39,7 @@ class Course(NamedTuple):
     val: list[Example]
 
 
-def work(job: Job, folder: Path) -> None:
+def work(job: DetectorJob, folder: Path) -> None:
     torch.manual_seed(job.seed)
     # Half the cores: the rest draw the next batch, and small networks gain little from more.
     torch.set_num_threads(max(1, min(8, (os.cpu_count() or 1) // 2)))
@@ -63,7 +64,7 @@ def work(job: Job, folder: Path) -> None:
     info.write(folder)
 
 
-def _photos(job: Job, rng: np.random.Generator) -> Course:
+def _photos(job: DetectorJob, rng: np.random.Generator) -> Course:
     side = job.settings.image_size
     photos = load_examples(job.train, side * 5 // 4)
     info = DetectorInfo(Path(job.settings.model).name, job.classes, side)
@@ -71,7 +72,7 @@ def _photos(job: Job, rng: np.random.Generator) -> Course:
     return Course(info, len(photos), lambda index: draw_photo(photos, index, side, rng), 0.8 * _length(photos), val)
 
 
-def _frames(job: Job, rng: np.random.Generator) -> Course:
+def _frames(job: DetectorJob, rng: np.random.Generator) -> Course:
     side, frames = job.settings.tile_size, load_examples(job.train)
     length = _length(frames)
     zoom = zoom_for(length, side)
@@ -82,7 +83,7 @@ def _frames(job: Job, rng: np.random.Generator) -> Course:
     )
 
 
-def _videos(job: Job, rng: np.random.Generator) -> Course:
+def _videos(job: DetectorJob, rng: np.random.Generator) -> Course:
     side = job.settings.tile_size
     paster = Paster([item.path for item in job.train], side, rng)
     info = DetectorInfo(
@@ -103,9 +104,9 @@ def _length(examples: list[Example]) -> float:
     return float(np.median(np.vstack([example.boxes for example in examples])[:, 2:4].max(1)))
 
 
-def _fit(network: Yolo | FasterRcnn, course: Course, job: Job, rng: np.random.Generator) -> None:
+def _fit(network: Yolo | FasterRcnn, course: Course, job: DetectorJob, rng: np.random.Generator) -> None:
     settings = job.settings
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = hardware.device()
     network.to(device, memory_format=torch.channels_last).train().requires_grad_()  # type: ignore[call-overload]
     for name, module in network.named_modules():
         if isinstance(module, nn.BatchNorm2d):
@@ -185,4 +186,4 @@ def _compared(network: nn.Module, info: DetectorInfo, test: list[Example]) -> di
 
 
 if __name__ == "__main__":
-    serve(Job, work)
+    serve(DetectorJob, work)

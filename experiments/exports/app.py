@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mozzie.detection.boxes import Picture
 from mozzie.errors import InputError
-from mozzie.preparation.cropping import Picture
 from mozzie.serving.card import Card
 from mozzie.terminal import warn
 

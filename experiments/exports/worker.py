@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from mozzie.detection import folder as detector_files
-from mozzie.detection.boxes import letterbox, shrunk
+from mozzie.detection.boxes import Picture, letterbox, shrunk
 from mozzie.errors import InputError
 from mozzie.experiments.apart import serve
 from mozzie.experiments.exports import app
@@ -23,7 +23,7 @@ from mozzie.experiments.exports.command import MANIFEST, Order
 from mozzie.experiments.shipping import load_network
 from mozzie.media.photos import read_photo
 from mozzie.media.videos import sample_frames
-from mozzie.preparation.cropping import WHOLE, Picture, cut
+from mozzie.preparation.cropping import WHOLE, cut
 from mozzie.serving.card import GRAPH
 from mozzie.serving.items import gather_items
 from mozzie.serving.model import Model

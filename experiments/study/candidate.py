@@ -1,6 +1,6 @@
 """One set of settings on its way through its folds: a variant, a trial of a search, or a final fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -61,21 +61,19 @@ class Candidate:
     def objectives(self) -> list[float]:
         return [fmean(self.result(fold).summary["validation_accuracy"] for fold in self.done)]
 
-    def job(self, fold: int, run_id: str | None = None) -> Job:
-        """Without a run it is the bare fit, which a time estimate can have before any detector is trained."""
-        featured = self.featured and fold == 0 and run_id is not None
-        return Job(
-            self.name,
-            fold,
-            self.settings,
-            self.source.inputs(self.settings),
-            self.folds[fold],
-            self.result(fold).folder,
-            warm_start=self.warm_start,
+    def bare_job(self, fold: int) -> Job:
+        """The fit alone, which a time estimate can have before a photo study's detector is trained."""
+        inputs, out = self.source.inputs(self.settings), self.result(fold).folder
+        return Job(self.name, fold, self.settings, inputs, self.folds[fold], out, self.warm_start)
+
+    def job(self, fold: int, run_id: str) -> Job:
+        featured = self.featured and fold == 0
+        return replace(
+            self.bare_job(fold),
             pipeline=self.source.pipeline_inputs(self.settings) if featured else None,
             explain=featured and self.settings.explain,
             shipment=self.shipment,
-            tracking=(tracking_uri(), run_id) if run_id else None,
+            tracking=(tracking_uri(), run_id),
         )
 
     def title(self, fold: int) -> str:

@@ -14,15 +14,16 @@ from mozzie.config.experiment import flatten
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.experiments.job import FINAL, FoldResult
-from mozzie.files import digest, file_digest, write_text
+from mozzie.files import digest, file_digest, require_folder, write_text
 
 FORMAT_VERSION = 1
+_RECORD = "study.json"
 _OUTPUTS = "config.yaml", "best.yaml", "splits.csv", "predictions.csv", "results.csv", "report.html", "model", "folds"
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path, self._file = path, path / "study.json"
+        self.path, self._file = path, path / _RECORD
         self.record: dict[str, Any] = {}
         if self._file.exists():
             self.record = json.loads(self._file.read_bytes())
@@ -67,10 +68,16 @@ class RunFolder:
         return setting or ("other files, labels or splits" if self.record["data"] != study["data"] else "")
 
 
+def require_free_folder(out: Path) -> None:
+    """For a command whose files are named like a study's."""
+    require_folder(out)
+    if (out / _RECORD).exists():
+        raise InputError(f"{out} holds a study, whose files this would overwrite. Choose another --out.")
+
+
 @contextmanager
 def open_run_folder(path: Path) -> Iterator[RunFolder]:
-    if path.is_file():
-        raise InputError(f"{path} is a file. --out takes a folder.")
+    require_folder(path)
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / ".lock", blocking=False)
     try:

@@ -98,7 +98,7 @@ class _Run:
         from mozzie.experiments.timing import estimate_seconds
 
         self._estimated = True
-        once, each = estimate_seconds(candidate.job(fold))
+        once, each = estimate_seconds(candidate.bare_job(fold))
         seconds = duration(once + (each + 1) * self.left)
         fits = counted(self.left, "fit")
         say(f"{fits} to run: about {seconds} on this machine, if each is like those of {candidate.name}.")

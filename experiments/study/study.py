@@ -21,7 +21,7 @@ from mozzie.experiments.tracking import Runs
 from mozzie.files import digest
 from mozzie.terminal import duration, say
 
-_SPLIT_KEYS = {"seed", "folds", "validation_share", "splits_from", "searched"}
+SPLIT_KEYS = {"seed", "folds", "validation_share", "splits_from", "searched"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Study:
 
     def source_of(self, settings: Settings) -> Source:
         """A variant that changes how the data is read or split has a source of its own."""
-        used = settings.model_dump(include={*DataSettings.model_fields, *_SPLIT_KEYS})
+        used = settings.model_dump(include={*DataSettings.model_fields, *SPLIT_KEYS})
         key = digest(used | {"tasks": {name: task | {"weight": 1} for name, task in used["tasks"].items()}})
         if key not in self._sources:
             self._sources[key] = open_source(self.data, settings, self.stopwatch)

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -20,6 +19,7 @@ from mozzie.environment import cache_dir
 from mozzie.errors import InputError
 from mozzie.files import atomic, digest, file_digest
 from mozzie.media.photos import read_photo
+from mozzie.parallel import in_threads
 from mozzie.terminal import progress
 
 _BATCH = 256
@@ -69,19 +69,16 @@ def take_fingerprints(paths: Sequence[str], media: str, side: int = SIDE) -> tup
                 keep(position, *known)
             else:
                 new.append(position)
-        waiting = iter(progress(new, f"Checking {media}") if new else ())
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            while batch := list(islice(waiting, _BATCH)):
-                fresh = []
-                results = pool.map(lambda position: _read(Path(paths[position]), media, side), batch)
-                for position, result in zip(batch, results, strict=True):
+        read = in_threads(lambda position: (position, _read(Path(paths[position]), media, side)), new)
+        results = progress(read, f"Checking {media}", len(new)) if new else iter(())
+        while batch := list(islice(results, _BATCH)):
+            with cache:
+                for position, result in batch:
                     if isinstance(result, str):
                         faults[position] = result
                     else:
                         keep(position, *result)
-                        fresh.append((states[position], *result))
-                with cache:
-                    cache.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", fresh)
+                        cache.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (states[position], *result))
     return Fingerprints(np.array(digests, dtype=str), thumbnails), faults
 
 

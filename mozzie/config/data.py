@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from mozzie.config.base import Frozen
 
+BOX_COLUMNS = ["cx", "cy", "w", "h"]
+
 
 def _listed(value: object) -> object:
     return () if value is None else (value,) if isinstance(value, str | int | float) else value

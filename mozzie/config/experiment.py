@@ -8,6 +8,8 @@ from pydantic import Field, StringConstraints, model_validator
 from mozzie.config.base import Frozen
 from mozzie.config.settings import Settings
 
+BACKGROUND, MAJORITY = CONTROLS = "background_only", "majority"  # scored beside the variants
+
 Overrides = dict[str, Any]
 # A variant's name is also a folder's name.
 VariantName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]{0,63}$")]

@@ -9,14 +9,13 @@ import yaml
 
 from mozzie.config.base import Frozen
 from mozzie.config.documents import parse_yaml, read_yaml, validate
-from mozzie.config.experiment import Experiment, Overrides, Profile, Search, Variant, difference, merge, nest
+from mozzie.config.experiment import CONTROLS, Experiment, Overrides, Profile, Search, Variant, difference, merge, nest
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError, did_you_mean
 
 SHIPPED_FOR = {"photos": "vectorbrain", "videos": "dengue"}
 SHIPPED = tuple(SHIPPED_FOR.values())
 CONFIG_VERSION = 1
-CONTROLS = ("background_only", "majority")
 
 
 class _File(Frozen):

@@ -1,5 +1,6 @@
 """Box arithmetic. A box is a row that starts with cx, cy, w, h; a detection adds confidence and class."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -42,13 +43,15 @@ def suppress(detections: Boxes, limit: float) -> Boxes:
     return detections.take(np.asarray(kept, dtype=int), axis=0)
 
 
-def letterbox(picture: Picture, side: int) -> tuple[Picture, tuple[int, int], tuple[int, int]]:
+def letterbox(
+    picture: Picture, side: int, resize: Callable[[Picture, int, int], Picture] | None = None
+) -> tuple[Picture, tuple[int, int], tuple[int, int]]:
     """The picture centred on a black square, with its size and its top left corner there."""
     scale = side / max(picture.shape[:2])
     width, height = (max(1, round(length * scale)) for length in picture.shape[1::-1])
     left, top = (side - width) // 2, (side - height) // 2
     square = np.zeros((side, side, 3), np.uint8)
-    square[top : top + height, left : left + width] = shrunk(picture, width, height)
+    square[top : top + height, left : left + width] = (resize or shrunk)(picture, width, height)
     return square, (width, height), (left, top)
 
 

@@ -1,6 +1,5 @@
 """Runs a detector on photos and on video frames."""
 
-import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mozzie import parallel
 from mozzie.detection.boxes import Boxes, Picture, clipped, letterbox, overlaps, suppress, transformed, zoomed
 from mozzie.detection.folder import GRAPH, INFO, DetectorInfo, read_info
 from mozzie.files import digest, file_digest
@@ -95,7 +95,7 @@ class Detector(Finder):
         self.folder = Path(folder)
         info = read_info(self.folder)
         # One photo is too little work to share out: callers run several at once.
-        session = open_graph(self.folder / GRAPH, threads or (min(8, os.cpu_count() or 1) if info.tiled else 1))
+        session = open_graph(self.folder / GRAPH, threads or (min(8, parallel.cores()) if info.tiled else 1))
         super().__init__(info, lambda images: session.run(None, {"images": images})[0])
 
     @cached_property

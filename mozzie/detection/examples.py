@@ -1,7 +1,6 @@
 """Training pictures drawn from photos or video frames that have true boxes."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from mozzie.detection.boxes import Boxes, Picture, clipped, corners, transformed
 from mozzie.errors import InputError
 from mozzie.media.photos import read_photo
 from mozzie.media.videos import stream_frames
+from mozzie.parallel import in_threads
 
 
 class Annotated(BaseModel):
@@ -53,8 +53,7 @@ def load_examples(items: Sequence[Annotated], side: int | None = None) -> list[E
         picture = zoomed(picture, min(1, side / max(picture.shape[:2])) if side else 1)
         return Example(picture, transformed(item.truth, (picture.shape[1], picture.shape[0])))
 
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(load, items))
+    return list(in_threads(load, items))
 
 
 def draw_photo(photos: Sequence[Example], index: int, side: int, rng: np.random.Generator) -> Example:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mozzie.audit.copies import inspect_files
-from mozzie.config.data import DataSettings
+from mozzie.config.data import BOX_COLUMNS, DataSettings
 from mozzie.errors import InputError
 from mozzie.media.finding import PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_media
-from mozzie.tables.boxes import BOX_COLUMNS, read_boxes
+from mozzie.tables.boxes import read_boxes
 from mozzie.tables.columns import Columns
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.samples import Samples, samples_from

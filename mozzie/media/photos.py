@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mozzie.errors import InputError
-from mozzie.media.finding import PHOTO_SUFFIXES as PHOTO_SUFFIXES
 
 MAX_PIXELS = 300_000_000
 

@@ -16,7 +16,6 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from mozzie.errors import InputError
-from mozzie.media.finding import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from mozzie.media.frame_index import FrameIndex, index_from_packets, index_from_table
 
 MAX_FRAME_PIXELS = 100_000_000

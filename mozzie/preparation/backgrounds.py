@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mozzie.detection.boxes import Picture
 from mozzie.media.photos import read_photo
-from mozzie.preparation.cropping import Box, Picture, cut
+from mozzie.preparation.cropping import Box, cut
 from mozzie.preparation.inputs import stack_files, table_boxes
 from mozzie.tables.samples import Samples
 from mozzie.tracking.views import background_picture

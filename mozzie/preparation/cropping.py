@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import numpy as np
-from numpy.typing import NDArray
 
+from mozzie.detection.boxes import Picture, letterbox
 from mozzie.detection.detector import Detector
 from mozzie.media.photos import photo_size, read_photo
 
-Picture = NDArray[np.uint8]
 Box = tuple[float, float, float, float]  # cx, cy, w, h as fractions of the upright photo
 WHOLE: Box = (0.5, 0.5, 1.0, 1.0)
 
@@ -50,13 +48,8 @@ def cut(rgb: Picture, box: Box) -> Picture:
 
 def fit_square(rgb: Picture, size: int) -> Picture:
     """Centred on black with its proportions kept, as the VectorCam app does."""
-    scale = size / max(rgb.shape[:2])
-    height, width = (max(1, round(side * scale)) for side in rgb.shape[:2])
-    top, left = (size - height) // 2, (size - width) // 2
-    square = np.zeros((size, size, 3), np.uint8)
-    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    square[top : top + height, left : left + width] = cv2.resize(rgb, (width, height), interpolation=method)
-    return square
+    method = cv2.INTER_AREA if size < max(rgb.shape[:2]) else cv2.INTER_LINEAR
+    return letterbox(rgb, size, lambda picture, *sides: cv2.resize(picture, sides, interpolation=method))[0]
 
 
 def _span(centre: float, extent: float, pixels: int) -> slice:

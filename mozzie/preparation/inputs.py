@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mozzie.config.data import BOX_COLUMNS
 from mozzie.config.detection import ViewSettings
 from mozzie.detection.detector import Detector
 from mozzie.parallel import in_threads
 from mozzie.preparation.cropping import Box, crop_photo
 from mozzie.preparation.stack import Piece, Stack, cached_stack
-from mozzie.tables.boxes import BOX_COLUMNS
 from mozzie.tables.samples import Samples
 from mozzie.terminal import progress
 from mozzie.tracking.views import video_inputs

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from mozzie.config.experiment import CONTROLS
 from mozzie.report.content import Report
 from mozzie.report.table import MISSING, Table, p_value, points, with_interval
 from mozzie.scoring.comparisons import BETTER
 from mozzie.scoring.findings import IMAGE_SPLIT, percent
-from mozzie.scoring.outcomes import CONTROLS, HEADLINE_LEVELS, LEVELS
+from mozzie.scoring.outcomes import HEADLINE_LEVELS, LEVELS
 
 LEGEND = "Scores are percentages, pooled over all test data; brackets hold 95 % intervals from resampling groups."
 _PIPELINE = "pipeline"

@@ -11,11 +11,12 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 from sklearn.metrics.pairwise import cosine_distances
 
+from mozzie.config.experiment import CONTROLS
 from mozzie.report.charts import Chart, colours, lines, radar, scatter
 from mozzie.report.content import Gallery, Report
 from mozzie.scoring.calibration import cutoff_curve
 from mozzie.scoring.findings import IMAGE_SPLIT, SHUFFLED
-from mozzie.scoring.outcomes import CONTROLS, Outcomes
+from mozzie.scoring.outcomes import Outcomes
 from mozzie.terminal import progress
 
 _MISTAKES = 12

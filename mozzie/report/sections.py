@@ -7,12 +7,13 @@ import matplotlib as mpl
 import numpy as np
 from PIL import Image
 
+from mozzie.config.experiment import BACKGROUND
 from mozzie.report import ablation, figures
 from mozzie.report.charts import Chart, strips
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
 from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval
-from mozzie.scoring.outcomes import BACKGROUND, Outcomes
+from mozzie.scoring.outcomes import Outcomes
 from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.results import score_by, slice_name
 from mozzie.scoring.statistics import differences, group_means

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mozzie.scoring.comparisons import BETTER, SAME, WORSE, ChanceTest, against_chance, compare_outcomes
-from mozzie.scoring.outcomes import BACKGROUND, CONTROLS, Classes, Outcomes, headline, outcomes_of
+from mozzie.config.experiment import BACKGROUND, CONTROLS
+from mozzie.scoring.comparisons import BETTER, SAME, WORSE, ChanceTest, against_chance
+from mozzie.scoring.outcomes import Outcomes, headline
 from mozzie.scoring.resampling import ALPHA, holm
 from mozzie.scoring.results import scores_of
 
@@ -22,15 +23,6 @@ _MANY_OMITTED = 0.25
 class Finding:
     text: str
     warning: bool = False
-
-
-def findings(
-    predictions: pd.DataFrame, classes: Classes, reference: str = "full", *, vote: bool = False
-) -> list[Finding]:
-    """Warnings first. If `reference` was not run, they speak of the first variant that is no control."""
-    outcomes = outcomes_of(predictions, classes, vote=vote)
-    reference = main_variant(outcomes, reference)
-    return findings_of(outcomes, compare_outcomes(outcomes, reference), reference)
 
 
 def main_variant(outcomes: Sequence[Outcomes], preferred: str) -> str:

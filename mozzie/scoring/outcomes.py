@@ -11,7 +11,6 @@ from mozzie.scoring.resampling import Groups
 
 Classes = Mapping[str, Sequence[str]]
 
-BACKGROUND, MAJORITY = CONTROLS = "background_only", "majority"
 LEVELS = "image", "specimen", "pipeline", "frame", "video"
 HEADLINE_LEVELS = "image", "video"  # the levels that one quotes
 _UNIT_LEVEL = {"image": "specimen", "frame": "video"}

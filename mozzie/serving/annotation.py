@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from mozzie.detection.boxes import corners, transformed
 from mozzie.files import atomic
 from mozzie.media.photos import read_photo
 from mozzie.serving.answers import Observation, Row
@@ -21,14 +23,7 @@ def save_annotated(seen: Observation, row: Row, card: Card, folder: Path, number
     image.thumbnail((_SIDE, _SIDE))
     draw, colour = ImageDraw.Draw(image), "lime" if row["status"] == "ok" else "orange"
     if seen.box:
-        cx, cy, w, h = seen.box
-        corners = [
-            (cx - w / 2) * image.width,
-            (cy - h / 2) * image.height,
-            (cx + w / 2) * image.width,
-            (cy + h / 2) * image.height,
-        ]
-        draw.rectangle(corners, outline=colour, width=2)
+        draw.rectangle(corners(transformed(np.array([seen.box]), image.size))[0].tolist(), outline=colour, width=2)
     lines = [f"{row[task.name]} {row[f'{task.name}_confidence']:.0%}" for task in card.tasks if row[task.name]]
     font = ImageFont.load_default(max(12, image.width // 32))
     draw.multiline_text((6, 4), "\n".join([*lines, row["status"]]), colour, font, stroke_width=2, stroke_fill="black")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mozzie.config.data import BOX_COLUMNS
 from mozzie.errors import InputError
 from mozzie.preparation.cropping import Box
 from mozzie.serving.card import Card
@@ -13,8 +14,6 @@ from mozzie.serving.items import Item
 from mozzie.tables.rules import apply_rules
 
 Row = dict[str, Any]
-
-BOX = "cx", "cy", "w", "h"
 
 
 class Observation(NamedTuple):
@@ -30,7 +29,7 @@ class Observation(NamedTuple):
 def answer_columns(card: Card, per: str) -> list[str]:
     answers = [name for task in card.tasks for name in (task.name, f"{task.name}_confidence")]
     layouts = {
-        ("photos", "file"): ["file", *answers, "status", *BOX, "detail"],
+        ("photos", "file"): ["file", *answers, "status", *BOX_COLUMNS, "detail"],
         ("photos", "specimen"): ["specimen", *answers, "status", "photos", "photos_used"],
         ("videos", "file"): ["file", *answers, "status", "detail"],
         ("videos", "frame"): ["file", "frame", *answers, "status", "detail"],
@@ -43,7 +42,7 @@ def answer_columns(card: Card, per: str) -> list[str]:
 
 def answer_row(seen: Observation, card: Card, threshold: float) -> Row:
     row = {"file": seen.item.name, **seen.item.columns, "detail": seen.detail}
-    return row | dict(zip(BOX, seen.box or (), strict=False)) | _decide([seen], card, threshold)
+    return row | dict(zip(BOX_COLUMNS, seen.box or (), strict=False)) | _decide([seen], card, threshold)
 
 
 def frame_rows(seen: Observation, card: Card, threshold: float) -> Iterator[Row]:
@@ -61,12 +60,16 @@ def specimen_rows(observations: Iterable[Observation], card: Card, threshold: fl
     """A specimen's photos may be anywhere in the table, so this alone holds all answers until the end."""
     specimens: dict[str, list[Observation]] = {}
     for seen in observations:
-        if seen.item.specimen is None:
-            raise InputError("An answer per specimen needs a table with a specimen column as its input.")
-        specimens.setdefault(seen.item.specimen, []).append(seen)
+        specimens.setdefault(specimen_of(seen.item), []).append(seen)
     for name, photos in specimens.items():
         counts = {"photos": len(photos), "photos_used": sum(seen.status == "ok" for seen in photos)}
         yield {"specimen": name, **photos[0].item.columns, **counts, **_decide(photos, card, threshold)}
+
+
+def specimen_of(item: Item) -> str:
+    if item.specimen is None:
+        raise InputError("An answer per specimen needs a table with a specimen column as its input.")
+    return item.specimen
 
 
 def _decide(observations: Sequence[Observation], card: Card, threshold: float) -> Row:

@@ -10,7 +10,7 @@ from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.files import atomic
 from mozzie.parallel import in_threads
-from mozzie.serving.answers import Observation, Row, answer_columns
+from mozzie.serving.answers import Observation, Row, answer_columns, specimen_of
 from mozzie.serving.items import Item, gather_items
 from mozzie.serving.model import Model
 from mozzie.tables.writing import as_text, write_table
@@ -50,8 +50,8 @@ def predict(
     for total, item in enumerate(items(), 1):  # noqa: B007
         if count_by and not item.columns:
             raise InputError("--count-by needs a table with those columns as its input.")
-        if per == "specimen" and item.specimen is None:
-            raise InputError("An answer per specimen needs a table with a specimen column as its input.")
+        if per == "specimen":
+            specimen_of(item)
 
     def observe(numbered: tuple[int, Item]) -> Observation:
         seen = loaded.observe(numbered[1])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
-from mozzie.media.finding import PHOTO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
+from mozzie.media.finding import SUFFIXES, TABLE_SUFFIXES, find_media
 from mozzie.preparation.cropping import Box
 from mozzie.serving.card import Card
 
@@ -34,7 +34,7 @@ def gather_items(
             yield Item(f"array {number}", _checked_array(given, card))
         elif (path := Path(given)).is_dir():
             found = 0
-            for file in find_media(path, PHOTO_SUFFIXES if card.media == "photos" else VIDEO_SUFFIXES):
+            for file in find_media(path, SUFFIXES[card.media]):
                 found += 1
                 yield Item(str(file), file)
             if not found:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mozzie.config.data import BOX_COLUMNS
 from mozzie.errors import InputError
 from mozzie.media.photos import photo_header
 from mozzie.tables.columns import Columns
 
-BOX_COLUMNS = ["cx", "cy", "w", "h"]
 _FORMS = (BOX_COLUMNS, ["left", "top", "right", "bottom"], ["left", "top", "w", "h"])
 _OVERHANG = 0.1  # How far a box may reach past the photo's edge, as a fraction, and be trimmed.
 Numbers = NDArray[np.float64]

@@ -12,6 +12,7 @@ from mozzie.errors import InputError, did_you_mean
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.spelling import header_key, plain
 
+SUBFOLDER = "subfolder"  # A column made for a folder of class folders: the folder within the class.
 _FILE = "file, file name, file path, path, relative path"
 SYNONYMS = {
     name: tuple(others.split(", "))

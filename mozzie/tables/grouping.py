@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from mozzie.config.data import DataSettings
-from mozzie.tables.columns import Columns, joined
+from mozzie.tables.columns import SUBFOLDER, Columns, joined
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.spelling import header_key, tidy
 
 Labels = dict[str, "pd.Series[str]"]
+
+_NO_COHORTS = "no cohorts"
 
 
 class Grouping(NamedTuple):
@@ -26,11 +28,15 @@ def group_rows(
     file_names = {"file", settings.file_column, *map(header_key, columns.headers(settings.file_column))}
     per_file = any(header_key(name) in file_names for name in settings.group_by)
     names, unit = [] if per_file else list(settings.group_by), files
-    marks: list[str] = []
+    if not settings.group_by and columns.path.is_dir() and columns.has(SUBFOLDER):
+        names = [SUBFOLDER]
+        notes.say("Files in one subfolder of a class stay in one group, in case they show the same animals.")
     if settings.media == "photos":
         unit, marks = _specimens(columns, files, per_file, notes)
     elif columns.has("cohort"):
         names, marks = _by_cohort(columns, labels, names, per_file, notes)
+    else:
+        marks = [] if names else [_NO_COHORTS]
     if not names:
         return Grouping(unit, files if per_file else unit, marks)
 
@@ -64,7 +70,7 @@ def _by_cohort(
     cohorts, headers = _identifiers(columns, ["cohort"], {}), columns.headers("cohort")
     known = cohorts != ""
     if not known.any():
-        return names, []
+        return names, [] if names else [_NO_COHORTS]
     if list(map(header_key, headers)) != ["cohort"]:
         notes.say(f"The cohort is taken from {some(headers)}.")
     by_cohort = not per_file and list(map(header_key, names)) in ([], ["cohort"], list(map(header_key, headers)))

@@ -6,9 +6,9 @@ from typing import Literal
 
 import pandas as pd
 
-from mozzie.config.data import DataSettings, Task
+from mozzie.config.data import BOX_COLUMNS, DataSettings, Task
 from mozzie.errors import InputError
-from mozzie.tables.boxes import BOX_COLUMNS, read_boxes
+from mozzie.tables.boxes import read_boxes
 from mozzie.tables.columns import Columns, joined
 from mozzie.tables.grouping import group_rows, unified
 from mozzie.tables.labels import classes_in, read_labels

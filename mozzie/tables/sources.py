@@ -8,13 +8,13 @@ import pandas as pd
 
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
-from mozzie.media.finding import PHOTO_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
-from mozzie.tables.columns import Columns, expected_headers
+from mozzie.media.finding import PHOTO_SUFFIXES, SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
+from mozzie.tables.columns import SUBFOLDER, Columns, expected_headers
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.paths import FileFinder
 from mozzie.tables.reading import read_table
 
-SUFFIXES = {"photos": PHOTO_SUFFIXES, "videos": VIDEO_SUFFIXES}
+_FEWEST_SUBFOLDERS = 5
 _NOT_CLASSES = frozenset({"train", "val", "valid", "validation", "test", "images", "videos", "photos"})
 
 
@@ -120,8 +120,17 @@ def _open_folder(
         raise InputError(f"{folder} has no subfolder per class. Give such a folder, or a label table.")
     table = pd.DataFrame({settings.file_column: [file.as_posix() for file in files], settings.task_names[0]: classes})
     table.index = pd.RangeIndex(1, len(table) + 1)
+    if _has_group_folders(files):
+        table[SUBFOLDER] = [file.parts[1] if len(file.parts) > 2 else "" for file in files]
     paths = pd.Series([str(root / file) for file in files], index=table.index, dtype="str")
     return Columns(folder, table, settings.model_copy(update={"columns": {}}), notes), paths
+
+
+def _has_group_folders(files: list[Path]) -> bool:
+    """Whether the folders within the classes could each be a specimen or a cage, and not `male` and `female`."""
+    pairs = {file.parts[:2] for file in files if len(file.parts) > 2}
+    spread = Counter(name for name, _ in pairs)
+    return len({inner for _, inner in pairs}) >= _FEWEST_SUBFOLDERS and min(spread.values()) > 1
 
 
 def _class_folder(file: PurePath) -> str:
