@@ -1,5 +1,6 @@
 import copy
 import math
+from unittest import mock
 
 import pytest
 import timm
@@ -10,6 +11,7 @@ from transformers import CLIPModel, CLIPTokenizer
 
 from mozzie.config.loading import load_experiment
 from mozzie.errors import InputError
+from mozzie.lightning_modules import fast_backward
 from mozzie.lightning_modules.building import build_module
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss, multi_task_loss
 from mozzie.lightning_modules.weights import input_size
@@ -164,3 +166,34 @@ def test_padding_does_not_reach_a_short_videos_frames(tiny_clip):
 def test_prompts_that_are_cut_to_the_same_tokens_are_refused(tiny_clip):
     with pytest.raises(InputError, match="same inference prompt"):
         clip_module(tiny_clip, **{"clip.max_tokens": 3})
+
+
+@pytest.mark.parametrize("backbone", ["efficientnet_b0", "tf_efficientnet_b0"])
+@pytest.mark.parametrize("size", [32, 45])
+def test_the_fast_backward_pass_has_the_plain_loss_and_gradients(backbone, size, monkeypatch):
+    monkeypatch.setattr(fast_backward, "_IS_X86", True)
+    module = photo_module(backbone=backbone, dropout=0).double()
+    module.network.normalise.register_forward_hook(lambda *given: given[-1].double())
+    inputs, labels = torch.rand(4, size, size, 3) * 255, torch.tensor([[0, 1], [1, -1], [2, 0], [0, 0]])
+
+    def step():
+        loss = module.loss(inputs, labels)
+        return loss, torch.autograd.grad(loss, list(module.parameters()))
+
+    with mock.patch.object(fast_backward, "_of_weight", wraps=fast_backward._of_weight) as used:
+        fast = step()
+    assert used.called
+    monkeypatch.setattr(fast_backward, "_STAND_INS", {})
+    torch.testing.assert_close(fast, step(), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 2), (5, 1), (5, 2), (7, 1)])
+def test_the_fast_backward_pass_holds_in_bfloat16(side, stride, monkeypatch):
+    monkeypatch.setattr(fast_backward, "_IS_X86", True)
+    layer = torch.nn.Conv2d(16, 16, side, stride, side // 2, groups=16, bias=False)
+    maps = torch.randn(2, 16, 12, 9, requires_grad=True)
+    plain = torch.autograd.grad(layer(maps).square().sum(), [maps, layer.weight])
+    with torch.autocast("cpu", torch.bfloat16), fast_backward.FastBackward():
+        output = layer(maps)
+    for ours, theirs in zip(torch.autograd.grad(output.square().sum(), [maps, layer.weight]), plain, strict=True):
+        assert (ours - theirs).norm() < 0.02 * theirs.norm()
