@@ -3,6 +3,7 @@
 python -m benchmarks.accuracy TABLE --out DIR [--methods stock,best] [--folds 5] [--workers 1] [--neutral-tint]
 
 A method is `stock`, `stock_matched` (stock with the weights and image size of `best`), `ultralytics`, or a profile.
+With --hasten, stock keeps its recipe but borrows mozzie's kernels and bfloat16, so only its accuracy is stock's.
 Each fit's predictions are kept in DIR, so it runs once. The table covers every method that DIR holds.
 """
 
@@ -20,7 +21,7 @@ import pandas as pd
 import torch
 from sklearn.metrics import f1_score
 
-from benchmarks.stock import Photos, StockVectorBrain
+from benchmarks.stock import HastenedVectorBrain, Photos, StockVectorBrain
 from benchmarks.yolo_classifier import yolo_probabilities
 from mozzie.config.loading import load_experiment
 from mozzie.config.settings import Settings
@@ -47,7 +48,7 @@ def settings_of(method: str) -> Settings:
     return load_experiment("vectorbrain", "paper", STOCK_RECIPE | matched).base
 
 
-def run(job: Job, threads: int) -> None:
+def run(job: Job, threads: int, hasten: bool) -> None:
     torch.set_num_threads(threads)
     if job.variant not in PEERS:
         return run_fold(job)
@@ -58,7 +59,8 @@ def run(job: Job, threads: int) -> None:
         if job.variant == "ultralytics":
             chances = [yolo_probabilities(job)]
         else:
-            size, model = inputs.stack.array.shape[1], StockVectorBrain(job.settings, inputs.classes)
+            size = inputs.stack.array.shape[1]
+            model = (HastenedVectorBrain if hasten else StockVectorBrain)(job.settings, inputs.classes)
             model.run(Photos(inputs.rows[train], inputs.labels()[train], size))
             chances = model.probabilities(Photos(inputs.rows[test], inputs.labels()[test], size, augment=False))
     tasks = [TaskCard(name=task, classes=tuple(names)) for task, names in inputs.classes.items()][: len(chances)]
@@ -128,6 +130,7 @@ def main() -> None:
     parser.add_argument("--folds", type=int, default=5, help="run the first FOLDS of the five")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--neutral-tint", action="store_true")
+    parser.add_argument("--hasten", action="store_true")
     given = parser.parse_args()
     table = with_neutral_tint(given.table, given.out / "neutral") if given.neutral_tint else given.table
     source = open_source(table, settings_of("best"), Stopwatch())
@@ -140,7 +143,8 @@ def main() -> None:
     # Last, as importing ultralytics patches torch and OpenCV for the rest of a process.
     jobs.sort(key=lambda job: job.variant == "ultralytics")
     with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
-        for future in [pool.submit(run, job, max(1, cores() // given.workers)) for job in jobs if not job.out.exists()]:
+        threads = max(1, cores() // given.workers)
+        for future in [pool.submit(run, job, threads, given.hasten) for job in jobs if not job.out.exists()]:
             future.result()
     print(summarise(out, given.folds, source.samples.classes).to_string(index=False))
 

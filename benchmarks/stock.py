@@ -14,7 +14,9 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 
 from mozzie.config.settings import Settings
+from mozzie.experiments.hardware import autocast
 from mozzie.lightning_modules.clip_weights import load_clip
+from mozzie.lightning_modules.fast_backward import FastBackward
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss
 from mozzie.lightning_modules.vectorbrain import VectorBrain
 from mozzie.parallel import cores
@@ -137,6 +139,18 @@ class StockVectorBrain(Stock):
         """For each task, averaged over the photo and its mirror image."""
         batches = self._trainer_for(1).predict(self, DataLoader(data, self.settings.batch_size))
         return [torch.cat(parts).numpy() for parts in zip(*batches, strict=True)]
+
+
+class HastenedVectorBrain(StockVectorBrain):
+    """The stock recipe on mozzie's kernels, for its accuracy where its own speed is out of reach."""
+
+    def __init__(self, settings: Settings, classes: dict[str, list[str]]) -> None:
+        super().__init__(settings, classes)
+        self.network.to(memory_format=torch.channels_last)
+
+    def training_step(self, batch: tuple) -> torch.Tensor:
+        with autocast(self.settings), FastBackward():
+            return super().training_step((batch[0].contiguous(memory_format=torch.channels_last), batch[1]))
 
 
 class StockClip(Stock):

@@ -79,7 +79,7 @@ def _of_weight(gradient: Tensor, maps: Tensor, weight: Tensor, stride: int, padd
 
 def _mean(maps: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """A mean's gradient is written out in full, channels first, and slows each step after it. A sum's is a view."""
-    total = maps.sum(*args, **kwargs)
+    total = maps.sum(*args, **{"dtype": maps.dtype, **kwargs})
     return total * (total.numel() / maps.numel())
 
 

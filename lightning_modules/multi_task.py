@@ -4,6 +4,7 @@ from torch import Tensor
 
 from mozzie.config.settings import Settings
 from mozzie.lightning_modules.classifier import Classifier, labelled_rows
+from mozzie.lightning_modules.fast_backward import FastBackward
 from mozzie.lightning_modules.losses import multi_task_loss
 from mozzie.lightning_modules.network import BranchedNetwork
 
@@ -14,7 +15,8 @@ class MultiTaskModule(Classifier[BranchedNetwork]):
         self.lambdas = [settings.tasks[task].weight for task in classes]
 
     def trunk(self, encoded: Tensor) -> tuple[Tensor, ...]:
-        return (self.network.features(encoded),)
+        with FastBackward():
+            return (self.network.features(encoded),)
 
     def loss_of(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
         (features,) = outputs

@@ -1,7 +1,6 @@
 """VectorBrain: a timm backbone whose early, middle and late maps are fused, then a branch per task."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from typing import Any, Self
 
 import timm
@@ -12,7 +11,6 @@ from torch.nn.functional import avg_pool2d, batch_norm
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.files import digest
-from mozzie.lightning_modules.fast_backward import FastBackward
 from mozzie.lightning_modules.network import Branch, BranchedNetwork, Normalise
 from mozzie.lightning_modules.weights import backbone_config, downloading, input_size
 
@@ -53,8 +51,7 @@ class VectorBrain(BranchedNetwork):
 
     def _stack_maps(self, pictures: Tensor) -> Tensor:
         """The early, middle and late maps, pooled to the late one's grid: [N, h, w, channels]."""
-        with FastBackward() if self.training else nullcontext():
-            maps = self.backbone(self.normalise(pictures))
+        maps = self.backbone(self.normalise(pictures))
         if getattr(self.backbone, "output_fmt", "NCHW") == "NHWC":
             maps = [feature_map.permute(0, 3, 1, 2) for feature_map in maps]
         strides = self.backbone.feature_info.reduction()

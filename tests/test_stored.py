@@ -1,0 +1,67 @@
+"""What earlier releases stored must open whole."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import yaml
+from tiny import run, runs_of
+
+import mozzie
+from mozzie.config.experiment import flatten
+from mozzie.config.loading import load_experiment
+from mozzie.experiments.shipping import load_network
+from mozzie.experiments.tracking import tracking_uri
+
+
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).with_name("stored").glob("*.tar.xz")), ids=lambda p: p.name)
+def in_the_archive(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("media", ["photo", "video"])
+def test_a_model_folder_gives_the_answers_that_it_gave(media):
+    assert run("predict", f"{media}_run/model", f"{media}s/labels.csv", "--detect", "--out", "now.csv") == 0
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(f"{media}_answers.csv"), atol=5e-3)
+
+
+@pytest.mark.parametrize("media", ["photo", "video"])
+def test_a_model_folders_weights_load_into_todays_network(media):
+    model = mozzie.load(f"{media}_run")
+    pictures = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
+    with torch.no_grad():
+        logits = load_network(model.folder)(torch.from_numpy(pictures)).logits
+    for ours, stored in zip(logits, model.run(pictures)[0], strict=True):
+        np.testing.assert_allclose(ours, stored, atol=1e-3, rtol=1e-3)
+    with pytest.raises(mozzie.InputError, match="Training saw"):
+        mozzie.evaluate(model.folder, f"{media}s/labels.csv", "again")
+
+
+@pytest.mark.parametrize(("written", "own"), [("photo_run", "mine.yaml"), ("video_run", "cages.yaml")])
+def test_a_config_keeps_its_settings(written, own):
+    settings = load_experiment(f"{written}/config.yaml").base.model_dump(mode="json")
+    stored = yaml.safe_load(Path(written, "config.yaml").read_text(encoding="utf-8"))
+    assert flatten({key: stored[key] for key in stored.keys() & settings.keys()}).items() <= flatten(settings).items()
+    assert load_experiment(own).base.model_dump(mode="json") == settings
+
+
+@pytest.mark.parametrize("tracking", ["stored", "new"])
+def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, tmp_path, monkeypatch, capsys):
+    if tracking == "stored":
+        with closing(sqlite3.connect("mlruns/mlflow.db")) as database, database:
+            for table, column in ("experiments", "artifact_location"), ("runs", "artifact_uri"):
+                database.execute(f"UPDATE {table} SET {column} = replace({column}, '/example', ?)", [str(tmp_path)])
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    before = pd.read_csv("photo_run/results.csv").query("variant == 'full'")
+    Path("more.yaml").write_text("extends: photo_run/config.yaml\nvariants: {short: {max_epochs: 1}}")
+    assert run("ablate", "more.yaml", "photos/labels.csv", "--out", "photo_run") == 0
+    assert "full fold" not in capsys.readouterr().err
+    pd.testing.assert_frame_equal(pd.read_csv("photo_run/results.csv").query("variant == 'full'"), before)
+    names = sorted(each.info.run_name for each in runs_of(Path("photo_run"), tracking_uri()))
+    assert names == ["full", "full final fit", "full fold 0"] * (tracking == "stored") + ["short", "short fold 0"]
