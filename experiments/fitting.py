@@ -26,7 +26,7 @@ from mozzie.experiments.job import Job
 from mozzie.experiments.predictions import Outputs
 from mozzie.lightning_modules.building import build_module
 from mozzie.lightning_modules.classifier import Classifier
-from mozzie.serving.card import WEIGHTS
+from mozzie.serving.card import WEIGHTS, read_card
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,11 @@ def _train(job: Job, module: Classifier[Any], data: GroupedDataModule, history: 
 
 def _warm_start(module: Classifier[Any], folder: Path) -> None:
     """Take all but the branches, whose classes may differ."""
+    # Two backbones can share all shapes, and still pad and normalise differently.
+    if (backbone := read_card(folder).settings["backbone"]) != module.settings.backbone:
+        raise InputError(f"The model in {folder} has another backbone. To start from it, --set backbone={backbone}.")
     theirs, ours = load_file(folder / WEIGHTS), module.network.state_dict()
     shared = [name for name in ours if not name.startswith("branches.")]
     if any(name not in theirs or theirs[name].shape != ours[name].shape for name in shared):
-        raise InputError(f"The model in {folder} has another backbone or head, so it cannot start this one.")
+        raise InputError(f"The model in {folder} has another network or head, so it cannot start this one.")
     module.network.load_state_dict({name: theirs[name] for name in shared}, strict=False)

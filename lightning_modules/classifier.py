@@ -115,6 +115,11 @@ class Classifier(LightningModule, Generic[Net]):
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        # Lightning's own clipping refuses a fused optimiser under mixed precision.
+        if self.settings.gradient_limit:
+            nn.utils.clip_grad_norm_(self.parameters(), self.settings.gradient_limit, foreach=True)
+
     def learned_state(self) -> dict[str, Tensor]:
         """The state without the frozen weights, which a new network gets from the pretrained ones."""
         frozen = {name for name, parameter in self.named_parameters() if not parameter.requires_grad}

@@ -23,7 +23,7 @@ class VectorBrain(BranchedNetwork):
         self.backbone = _create_backbone(settings)
         self.frozen = _freeze(self.backbone, settings.frozen_depth)
         self.pretrained = settings.pretrained or settings.warm_start
-        if settings.keep_statistics and self.pretrained:
+        if settings.keeps_statistics and self.pretrained:
             self.frozen += [module for module in self.backbone.modules() if isinstance(module, nn.BatchNorm2d)]
         self.all_frozen = settings.frozen_depth == 1
         if self.all_frozen and settings.pretrained and not settings.warm_start:

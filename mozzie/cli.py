@@ -30,7 +30,7 @@ Experiment = Annotated[str, Argument(metavar="EXPERIMENT", help="vectorbrain, de
 Data = Annotated[Path, Argument(metavar="DATA", help="A label table, or a folder with a subfolder per class.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
-Profile = Annotated[str | None, Option(help="quick, paper or best (the default).")]
+Profile = Annotated[str | None, Option(help="quick, short (for photos), best (the default) or paper.")]
 Variant = Annotated[str | None, Option(help="A variant other than the profile's own.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Workers = Annotated[int | None, Option(help="How many fits run side by side.")]

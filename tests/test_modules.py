@@ -85,6 +85,15 @@ def test_kept_statistics_stay_while_the_backbone_learns():
     changed = changed_by_a_step(photo_module(keep_statistics=True, warm_start=True), [[0, 1], [1, 0]])
     assert "backbone.bn1.weight" in changed
     assert not any(name.startswith("backbone.") and "running" in name for name in changed)
+    for_another = photo_module(keep_statistics=["resnet18"], warm_start=True)
+    assert "backbone.bn1.running_mean" in changed_by_a_step(for_another, [[0, 1], [1, 0]])
+
+
+def test_gradients_are_held_to_their_limit():
+    module = photo_module(gradient_limit=0.01)
+    module.loss(pictures(2), torch.tensor([[0, 1], [1, 0]])).backward()
+    module.on_before_optimizer_step(None)
+    assert torch.nn.utils.get_total_norm([each.grad for each in module.parameters()]) == pytest.approx(0.01, rel=1e-3)
 
 
 def test_the_backbone_gets_its_own_normalisation():
@@ -97,7 +106,7 @@ def test_the_backbone_gets_its_own_normalisation():
 
 
 def test_the_shipped_backbones_exist_and_a_mistyped_one_gets_a_hint():
-    sizes = {name: input_size(settings) for name, settings in load_experiment("vectorbrain").settings.items()}
+    sizes = {name: input_size(settings) for name, settings in load_experiment("vectorbrain", "paper").settings.items()}
     assert (sizes["full"], sizes["vit_large"], sizes["efficientnet_b4"]) == (240, 224, 320)
     with pytest.raises(InputError, match="Did you mean 'resnet18'"):
         photo_module(backbone="resent18")

@@ -51,6 +51,13 @@ def test_a_config_keeps_its_settings(written, own):
     assert load_experiment(own).base.model_dump(mode="json") == settings
 
 
+def test_a_model_starts_another_of_its_own_backbone_only(capsys):
+    other = mozzie.simulate_photos("other", seed=1, specimens=14, size=48)
+    call = "train", "photo_run/config.yaml", other, "--set", "warm_start=true", "--set", "first_set=photo_run"
+    assert run(*call, "--set", "backbone=test_resnet", "--set", "crop=false", "--out", "warm") == 2
+    assert "--set backbone=test_efficientnet" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("tracking", ["stored", "new"])
 def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, tmp_path, monkeypatch, capsys):
     if tracking == "stored":

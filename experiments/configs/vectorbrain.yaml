@@ -74,22 +74,32 @@ profiles:
     detector: {model: yolov5s, image_size: 640, epochs: 100}
     compare_detectors: [yolov5n, yolov5s, yolov5m, yolov5l, faster_rcnn]
 
-  best:
-    summary: Fine-tunes gently, with warm-up, cosine decay, label smoothing, full rotations and colour changes.
+  best: &fine_tuning
+    summary: Fine-tunes at 320 px, with warm-up, cosine decay, label smoothing, full rotations and colour changes.
     skip: [efficientnet_b4, vit_large]
-    # B1's weights are small, and a common rate such as 0.001 soon overwrites what they knew.
-    learning_rate: 0.00006
-    head_rate_factor: 50
-    keep_statistics: true
+    # The same B1, with weights that transfer better, and that stay stable where the others can collapse.
+    backbone: tf_efficientnet_b1.ns_jft_in1k
+    keep_statistics: [tf_efficientnet_b1.ns_jft_in1k]
+    image_size: 320
+    frozen_depth: 0.2
+    learning_rate: 0.0003
+    head_rate_factor: 10
+    gradient_limit: 1
     weight_decay: 0.05
     label_smoothing: 0.1
     batch_size: 16
-    max_epochs: 20
+    max_epochs: 25
     rebalance: 0.5
     augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
     detector: {model: yolo11n, image_size: 160, epochs: 80}
     variants:
-      vit_large: {learning_rate: 0.00003, head_rate_factor: 100}
+      vit_large: {learning_rate: 0.00003, head_rate_factor: 100, image_size: 224}
+
+  short:
+    <<: *fine_tuning
+    summary: As best, but at 240 px and for fewer epochs.
+    image_size: 240
+    max_epochs: 12
 
   quick:
     summary: The backbone is frozen and sees five augmented views of each photo; only fusion and branches learn.

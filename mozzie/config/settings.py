@@ -74,7 +74,7 @@ class Settings(DataSettings):
     first_set: str | None = None
     warm_start: bool = False
     frozen_depth: float = Field(0, ge=0, le=1)
-    keep_statistics: bool = False
+    keep_statistics: bool | tuple[str, ...] = False  # or the backbones that do
     fusion: bool = True
     head_width: int = Field(256, ge=0)
     dropout: float = Field(0.2, ge=0, lt=1)
@@ -85,6 +85,7 @@ class Settings(DataSettings):
     learning_rate: float = Field(1e-3, gt=0)
     head_rate_factor: float = Field(1, gt=0)
     weight_decay: float = Field(0.01, ge=0)
+    gradient_limit: float | None = Field(None, gt=0)
     schedule: Literal["constant", "cosine"] = "cosine"
     label_smoothing: float = Field(0, ge=0, lt=1)
     batch_size: int = Field(32, ge=2)
@@ -120,6 +121,11 @@ class Settings(DataSettings):
     def clip_frames(self) -> int:
         """How many consecutive inputs the network reads together."""
         return self.lstm_frames if self.network == "clip_lstm" else 1
+
+    @property
+    def keeps_statistics(self) -> bool:
+        listed = self.keep_statistics
+        return listed if isinstance(listed, bool) else self.backbone in listed
 
     def decisive(self) -> dict[str, object]:
         """The settings that a fold's result depends on. The others may change when a study resumes."""
