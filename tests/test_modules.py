@@ -8,6 +8,7 @@ import torch
 from tiny import SHARED, video_settings
 from torch.nn.functional import normalize
 from transformers import CLIPModel, CLIPTokenizer
+from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from mozzie.config.loading import load_experiment
 from mozzie.errors import InputError
@@ -102,6 +103,14 @@ def test_the_backbone_gets_its_own_normalisation():
     network.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     network(pictures(2))
     expected = (pictures(2) / 255 - torch.tensor(config.mean)) / torch.tensor(config.std)
+    torch.testing.assert_close(seen[0], expected.permute(0, 3, 1, 2))
+
+
+def test_clip_gets_its_own_normalisation_under_best(tiny_clip):
+    network, seen = clip_module(tiny_clip, profile="best").network, []
+    network.image.model.embeddings.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    network(pictures(2))
+    expected = (pictures(2) / 255 - torch.tensor(OPENAI_CLIP_MEAN)) / torch.tensor(OPENAI_CLIP_STD)
     torch.testing.assert_close(seen[0], expected.permute(0, 3, 1, 2))
 
 

@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from tiny import PLAIN, command, options, run, runs_of
 
 from mozzie.callbacks.history import History
+from mozzie.experiments.job import FoldResult
 from mozzie.experiments.study.workers import share_gpus
 
 # All of the network learns, with dropout and fresh augmentation, so that any lost random state would show.
@@ -77,6 +78,11 @@ def test_a_full_disk_is_named_and_the_fold_goes_on_from_its_checkpoint(photos, u
     assert "the disk is full" in capsys.readouterr().err
     assert run(*ablation(photos, tmp_path)) == 0
     assert epochs[:5] == [0, 1, 2, 2, 0]
+    losses = [
+        [epoch["train_loss"] for epoch in FoldResult(out / "folds/full/0").summary["history"]]
+        for out in (tmp_path, unbroken)
+    ]
+    assert losses[0] == losses[1]
     pd.testing.assert_frame_equal(predictions(tmp_path), predictions(unbroken))
     (fold,) = (each for each in runs_of(tmp_path) if each.info.run_name == "full fold 0")
     assert [point.step for point in MlflowClient().get_metric_history(fold.info.run_id, "val_loss")] == [0, 1, 2]
