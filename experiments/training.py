@@ -14,7 +14,6 @@ from mozzie.experiments.job import FINAL, HOLDOUT, Shipment
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.study import Engines, Study, open_study
 from mozzie.experiments.study.variants import fit_final, run_variants
-from mozzie.experiments.tracking import code_version
 from mozzie.files import digest
 from mozzie.tables.writing import write_table
 from mozzie.terminal import say
@@ -71,6 +70,9 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
     stamp = digest(name, folds)
     if folder.exists() and study.folder.record.get("shipped") == stamp:
         return
+    from mozzie.experiments.registry import log_model
+    from mozzie.experiments.tracking import code_version
+
     if not folder.exists() or study.folder.record.get("shipping") != stamp:
         shutil.rmtree(study.folder.result(name, FINAL).folder, ignore_errors=True)
         study.folder.update(shipping=stamp, shipped=None)
@@ -94,8 +96,6 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
         study, name, settings, source, Shipment(folder, source.detector(settings), source.samples, provenance)
     )
     if final.ending == "complete":
-        from mozzie.experiments.registry import log_model
-
         held_out = source.rows.loc[roles == "val"].filter(["path", "cx", "cy", "w", "h"])
         write_table(held_out.rename(columns={"path": settings.file_column}), study.folder.path / HOLDOUT)
         with study.stopwatch.stage("logging"):

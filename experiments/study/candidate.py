@@ -14,7 +14,6 @@ from mozzie.datamodules.splits import Roles
 from mozzie.experiments.job import FINAL, FoldResult, Job, Shipment
 from mozzie.experiments.sources import Source
 from mozzie.experiments.study.study import Study
-from mozzie.experiments.tracking import tracking_uri
 from mozzie.files import digest
 from mozzie.scoring.results import score
 from mozzie.tables.writing import write_table
@@ -73,7 +72,7 @@ class Candidate:
             pipeline=self.source.pipeline_inputs(self.settings) if featured else None,
             explain=featured and self.settings.explain,
             shipment=self.shipment,
-            tracking=(tracking_uri(), run_id),
+            tracking=(self.study.runs.client.tracking_uri, run_id),
         )
 
     def title(self, fold: int) -> str:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mozzie.config.data import DataSettings
 from mozzie.config.experiment import Experiment
@@ -17,9 +17,11 @@ from mozzie.experiments.sources import Source, Stopwatch, open_source
 from mozzie.experiments.study.folder import RunFolder, open_run_folder
 from mozzie.experiments.study.journal import Journal
 from mozzie.experiments.study.workers import Workers, make_workers
-from mozzie.experiments.tracking import Runs
 from mozzie.files import digest
 from mozzie.terminal import duration, say
+
+if TYPE_CHECKING:
+    from mozzie.experiments.tracking import Runs
 
 SPLIT_KEYS = {"seed", "folds", "validation_share", "splits_from", "searched"}
 
@@ -66,9 +68,12 @@ class Study:
         return notes
 
     @cached_property
-    def runs(self) -> Runs:
+    def runs(self) -> "Runs":
         tags = {"profile": self.experiment.profile, "run_folder": self.folder.path.name, "marks": ", ".join(self.marks)}
         with self.stopwatch.stage("logging"):
+            # MLflow takes seconds to import, and a finished study has nothing to tell it.
+            from mozzie.experiments.tracking import Runs
+
             return Runs(self.experiment.name, self.folder.record["id"], tags)
 
     @cached_property
