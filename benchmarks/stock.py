@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 from mozzie.config.settings import Settings
 from mozzie.experiments.hardware import autocast
 from mozzie.lightning_modules.clip_weights import load_clip
-from mozzie.lightning_modules.fast_backward import FastBackward
+from mozzie.lightning_modules.fast_backward import fast_backward
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss
 from mozzie.lightning_modules.vectorbrain import VectorBrain
 from mozzie.parallel import cores
@@ -149,7 +149,7 @@ class HastenedVectorBrain(StockVectorBrain):
         self.network.to(memory_format=torch.channels_last)
 
     def training_step(self, batch: tuple) -> torch.Tensor:
-        with autocast(self.settings), FastBackward():
+        with autocast(self.settings), fast_backward(self.device):
             return super().training_step((batch[0].contiguous(memory_format=torch.channels_last), batch[1]))
 
 

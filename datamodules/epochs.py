@@ -14,6 +14,11 @@ from mozzie.parallel import cores
 _MOST_WORKERS = 8
 
 
+def count_workers(device: torch.device) -> int:
+    """On a CPU, they would only take cores from the network."""
+    return min(_MOST_WORKERS, cores() - 1, torch.get_num_threads()) if device.type == "cuda" else 0
+
+
 class Epochs:
     """Workers run on into the next epoch. On a GPU, a small set's epoch is shorter than their start."""
 
@@ -39,15 +44,12 @@ class Epochs:
         trainer = self.trainer
         epochs = range(trainer.current_epoch, trainer.max_epochs or 0)
         draws = (draw for epoch in epochs for draw in self.draws(epoch)[trainer.global_rank :: trainer.world_size])
-        on_gpu = trainer.strategy.root_device.type == "cuda"
-        # On a CPU, workers would only take cores from the network.
-        workers = min(_MOST_WORKERS, cores() - 1, torch.get_num_threads()) if on_gpu and self.batches.augmenter else 0
+        workers = count_workers(trainer.strategy.root_device) if self.batches.augmenter else 0
         return DataLoader(
             self.batches,
             batch_size=None,
             sampler=draws,
             num_workers=workers,
-            pin_memory=on_gpu,
             # A spawned worker would import torch all over again.
             multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         )

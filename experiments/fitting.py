@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mozzie.callbacks.cuda_graph import CudaGraph
 from mozzie.callbacks.curves import Curves
 from mozzie.callbacks.handover import Handover
 from mozzie.callbacks.history import History
@@ -62,7 +61,7 @@ def fit(job: Job) -> Fitted:
 def infer(module: Classifier[Any], data: GroupedDataModule, clips: NDArray[np.intp], exact: bool = False) -> Outputs:
     """The network's outputs for these clips, in float32 if `exact`. One process runs them all, each row once."""
     with torch.no_grad(), autocast(module.settings, enabled=not exact):
-        batches = (module.transfer_batch_to_device(batch, module.device, 0) for batch in data.loader(clips))
+        batches = (batch._replace(inputs=batch.inputs.to(module.device)) for batch in data.loader(clips))
         answers = [module.predict_step(batch) for batch in batches]
     real = clips.ravel() >= 0
 
@@ -88,9 +87,6 @@ def _train(job: Job, module: Classifier[Any], data: GroupedDataModule, history: 
     if job.tracking:
         callbacks.append(Curves(history, *job.tracking))
     callbacks.append(Resumable(checkpoint, settings.checkpoint_seconds, job.seed))
-    # A recording's gradients live in fixed buffers, which neither accumulation nor DDP can share.
-    if device().type == "cuda" and settings.accumulate == settings.devices == 1:
-        callbacks.append(CudaGraph(uses_bfloat16(settings)))
     handover = Handover(history, job.out.with_suffix(".json")) if settings.devices > 1 else None
     trainer = Trainer(
         accelerator=device().type,

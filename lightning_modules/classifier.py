@@ -1,7 +1,6 @@
 """What the two LightningModules share: the optimiser, validation and prediction."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
 
 import torch
@@ -32,7 +31,6 @@ class Classifier(LightningModule, Generic[Net]):
     def __init__(self, network: Net, settings: Settings, classes: dict[str, list[str]]) -> None:
         super().__init__()
         self.network, self.settings = network, settings
-        self.recorded_trunk: Callable[[Tensor], tuple[Tensor, ...]] | None = None
         # Checkpoints leave the frozen weights out.
         self.strict_loading = False
         # Under DDP every rank validates on all rows, so that none is repeated as padding; nothing needs syncing.
@@ -43,35 +41,25 @@ class Classifier(LightningModule, Generic[Net]):
             for names in classes.values()
         )
 
-    def trunk(self, encoded: Tensor) -> tuple[Tensor, ...]:
-        """All of a step's work that the labels do not steer, so that its shapes never change."""
-        raise NotImplementedError
-
-    def loss_of(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
-        """From the trunk's outputs. `labels` is [N, tasks], with -1 where a row has no label."""
-        raise NotImplementedError
-
     def loss(self, encoded: Tensor, labels: Tensor) -> Tensor:
-        return self.loss_of((self.recorded_trunk or self.trunk)(encoded), labels)
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        """Labels stay with the host, which can then route rows without waiting for the device."""
-        return batch._replace(inputs=batch.inputs.to(device, non_blocking=True))
+        """`labels` is [N, tasks], with -1 where a row has no label."""
+        raise NotImplementedError
 
     def training_step(self, batch: Batch) -> Tensor:
-        loss = self.loss(self.encoded(batch), batch.labels)
+        loss = self.loss(self._encoded(batch), batch.labels)
         self.train_loss.update(loss.detach())
         return loss
 
     def validation_step(self, batch: Batch) -> None:
         for task, logits in enumerate(self.predict_step(batch).logits):
-            logits, labels = labelled_rows(logits, batch.labels[:, task])
-            if len(labels):
+            labelled = batch.labels[:, task] >= 0
+            if labelled.any():
+                logits, labels = logits[labelled], batch.labels[labelled, task]
                 self.val_accuracies[task].update(logits, labels)  # type: ignore[operator]
                 self.val_losses[task].update(cross_entropy(logits, labels, reduction="none"))  # type: ignore[operator]
 
     def predict_step(self, batch: Batch) -> Answer:
-        logits, embeddings = self.network.answer(self.encoded(batch))
+        logits, embeddings = self.network.answer(self._encoded(batch))
         return Answer([tensor.float() for tensor in logits], [tensor.float() for tensor in embeddings])
 
     def pop_epoch_scores(self) -> dict[str, float]:
@@ -128,13 +116,5 @@ class Classifier(LightningModule, Generic[Net]):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = self.learned_state()
 
-    def encoded(self, batch: Batch) -> Tensor:
+    def _encoded(self, batch: Batch) -> Tensor:
         return batch.inputs.float() if batch.is_encoded else self.network.encode(batch.inputs)
-
-
-def labelled_rows(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows that have a label, and those labels, on the rows' device."""
-    (known,) = (labels >= 0).nonzero(as_tuple=True)
-    if len(known) < len(rows):
-        rows, labels = rows.index_select(0, known.to(rows.device, non_blocking=True)), labels[known]
-    return rows, labels.to(rows.device, non_blocking=True)

@@ -5,20 +5,25 @@ in bfloat16, only without a stride. The rest took half of a training step.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad, silu
+from torch.nn.grad import conv2d_weight
 from torch.overrides import TorchFunctionMode
 
 _FAST_WIDTH = 3
 _IS_X86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-class FastBackward(TorchFunctionMode):
+def fast_backward(device: torch.device) -> AbstractContextManager[object]:
     """Stands in for three functions while a forward pass runs, so the network itself stays timm's."""
+    return _StandIns() if _IS_X86 and device.type == "cpu" else nullcontext()
 
+
+class _StandIns(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return _STAND_INS.get(func, func)(*args, **(kwargs or {}))
 
@@ -26,9 +31,7 @@ class FastBackward(TorchFunctionMode):
 def _convolve(*args: Any, **kwargs: Any) -> Tensor:
     match args:
         case (maps, weight, None, (stride, down), (padding, across), (1, 1), groups) if (
-            _IS_X86
-            and maps.is_cpu
-            and groups == len(weight) == maps.shape[1] > 1
+            groups == len(weight) == maps.shape[1] > 1
             and (stride, padding, weight.shape[2]) == (down, across, weight.shape[3])
             and padding < weight.shape[3] >= _FAST_WIDTH
             and (stride > 1 or weight.shape[3] > _FAST_WIDTH)
@@ -48,7 +51,7 @@ class _Depthwise(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        arguments = gradient.contiguous(memory_format=torch.channels_last), *context.saved_tensors, *context.shape
+        arguments: Any = gradient.contiguous(memory_format=torch.channels_last), *context.saved_tensors, *context.shape
         for_maps, for_weight = context.needs_input_grad[:2]
         return _of_maps(*arguments) if for_maps else None, _of_weight(*arguments) if for_weight else None, None, None
 
@@ -71,7 +74,7 @@ def _of_weight(gradient: Tensor, maps: Tensor, weight: Tensor, stride: int, padd
     for start in {min(start, side - _FAST_WIDTH) for start in range(0, side, _FAST_WIDTH)}:
         left = padding - start
         met = pad(maps, (left, span - left - maps.shape[3])).contiguous(memory_format=torch.channels_last)
-        result[..., start : start + _FAST_WIDTH] = torch.nn.grad.conv2d_weight(
+        result[..., start : start + _FAST_WIDTH] = conv2d_weight(
             met, (channels, 1, side, _FAST_WIDTH), gradient, stride, (padding, 0), groups=channels
         )
     return result
@@ -79,7 +82,7 @@ def _of_weight(gradient: Tensor, maps: Tensor, weight: Tensor, stride: int, padd
 
 def _mean(maps: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """A mean's gradient is written out in full, channels first, and slows each step after it. A sum's is a view."""
-    total = maps.sum(*args, **{"dtype": maps.dtype, **kwargs})
+    total = maps.sum(*args, **kwargs)
     return total * (total.numel() / maps.numel())
 
 

@@ -211,7 +211,7 @@ def test_the_fast_backward_pass_holds_in_bfloat16(side, stride, monkeypatch):
     layer = torch.nn.Conv2d(16, 16, side, stride, side // 2, groups=16, bias=False)
     maps = torch.randn(2, 16, 12, 9, requires_grad=True)
     plain = torch.autograd.grad(layer(maps).square().sum(), [maps, layer.weight])
-    with torch.autocast("cpu", torch.bfloat16), fast_backward.FastBackward():
+    with torch.autocast("cpu", torch.bfloat16), fast_backward.fast_backward(maps.device):
         output = layer(maps)
     for ours, theirs in zip(torch.autograd.grad(output.square().sum(), [maps, layer.weight]), plain, strict=True):
         assert (ours - theirs).norm() < 0.02 * theirs.norm()

@@ -1,6 +1,7 @@
 """Studies that are killed, changed, run side by side or spread over processes."""
 
 import errno
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -49,6 +50,14 @@ def test_one_seed_gives_one_result_and_the_config_repeats_it(photos, unbroken, t
     pd.testing.assert_frame_equal(predictions(tmp_path / "again"), predictions(unbroken))
     assert run(*ablation(photos, tmp_path / "other", seed=1)) == 0
     assert not predictions(tmp_path / "other").equals(predictions(unbroken))
+
+
+def test_loader_workers_change_nothing_and_end_with_their_fit(photos, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr("mozzie.datamodules.epochs.count_workers", lambda _: 2)
+    before = set(multiprocessing.active_children())
+    assert run(*ablation(photos, tmp_path)) == 0
+    pd.testing.assert_frame_equal(predictions(tmp_path), predictions(unbroken))
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_a_killed_study_goes_on_to_the_same_predictions(photos, unbroken, tmp_path):
