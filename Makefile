@@ -17,15 +17,15 @@ endif
 # Paths reach the shell as variables, so that any character in them stays text.
 export photos videos
 
-.PHONY: help install ablate tune ui test test-cluster test-litert test-wheel lint bench
+.PHONY: help install ablate tune ui test test-cluster test-litert test-wheel lint bench bench-accuracy
 .DEFAULT_GOAL := help
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
 
 install: .venv/installed-dev ## Install into .venv
 
-ablate: install $(SIMULATED) ## Both ablations: [PHOTOS=table] [VIDEOS=table] [PROFILE=quick|best|paper] [OUT=folder]
+ablate: install $(SIMULATED) ## Both ablations: [PHOTOS=table] [VIDEOS=table] [PROFILE=...] [OUT=folder]
 	@status=0; \
 	if [ -n "$$photos" ]; then $(MOZZIE) ablate vectorbrain "$$photos" --out "$(OUT)/photos" --profile $(PROFILE) || status=$$?; fi; \
 	if [ -n "$$videos" ]; then $(MOZZIE) ablate dengue "$$videos" --out "$(OUT)/videos" --profile $(PROFILE) || status=$$?; fi; \
@@ -58,6 +58,9 @@ lint: install ## ruff, mypy and import-linter
 
 bench: install $(SIMULATED) ## Training speed against stock Lightning: [PHOTOS=table] [VIDEOS=table]
 	$(BIN)/python -m benchmarks.training --photos "$$photos" --videos "$$videos"
+
+bench-accuracy: install $(firstword $(SIMULATED)) ## Accuracy against a stock fine-tune: [PHOTOS=table]
+	$(BIN)/python -m benchmarks.accuracy "$$photos" --out runs/accuracy --methods stock,best,short,ultralytics
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
