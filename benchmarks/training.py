@@ -1,6 +1,6 @@
 """Seconds per training epoch against stock Lightning, with the same model, samples, batch and image size.
 
-python -m benchmarks.training --photos TABLE --videos TABLE [--samples 96] [--rounds 3] [--random-weights]
+python -m benchmarks.training --photos TABLE --videos TABLE [--samples 96] [--rounds 3]
 
 The two sides take turns. Each round is a fit of two epochs, of which the second counts.
 """
@@ -20,11 +20,9 @@ from mozzie.experiments.quiet import quiet
 from mozzie.experiments.sources import Stopwatch, open_source
 
 
-def compare(experiment: str, variant: str, table: Path, given: argparse.Namespace, scratch: Path) -> None:
-    samples, rounds = given.samples, given.rounds
+def compare(experiment: str, variant: str, table: Path, samples: int, rounds: int, scratch: Path) -> None:
     overrides = {"max_epochs": 2, "monitor": None, "view": {"mask": "background", "frames": 8}, "group_by": "image"}
     overrides |= {"group_by": "video"} if experiment == "dengue" else {}
-    overrides |= {"pretrained": False} if given.random_weights else {}
     settings = load_experiment(experiment, "paper", overrides).settings[variant]
     source = open_source(table, settings, Stopwatch())
     inputs = source.inputs(settings)
@@ -53,7 +51,6 @@ if __name__ == "__main__":
     parser.add_argument("--videos", default="")
     parser.add_argument("--samples", type=int, default=96)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--random-weights", action="store_true", help="for a machine with no network")
     given = parser.parse_args()
     rows = [
         ("vectorbrain", "full", given.photos),
@@ -61,7 +58,6 @@ if __name__ == "__main__":
         ("dengue", "projection_only", given.videos),
     ]
     for name, chosen, path in rows:
-        # Random weights differ from fit to fit, so nothing that they embed can be kept.
-        if path and not (given.random_weights and chosen == "projection_only"):
+        if path:
             with quiet(), tempfile.TemporaryDirectory() as folder:
-                compare(name, chosen, Path(path), given, Path(folder))
+                compare(name, chosen, Path(path), given.samples, given.rounds, Path(folder))

@@ -111,7 +111,7 @@ class TextTower(nn.Module):
                 self._frozen_output = self._run(self._embed(), 0, self.frozen)
         hidden = self._embed() if self._frozen_output is None else self._frozen_output.to(self.ids.device)
         hidden = self._run(hidden, self.frozen, None)
-        pooled: Tensor = self.model.final_layer_norm(hidden.take_along_dim(self.ends[:, None, None], dim=1)[:, 0])
+        pooled: Tensor = self.model.final_layer_norm(hidden[torch.arange(len(hidden)), self.ends])
         return pooled
 
     def _embed(self) -> Tensor:

@@ -32,7 +32,7 @@ def atomic(target: Path) -> Iterator[Path]:
 
 
 def require_folder(out: Path) -> None:
-    if out.is_file():
+    if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. --out takes a folder.")
 
 
