@@ -3,8 +3,9 @@
 python -m benchmarks.accuracy TABLE --out DIR [--methods stock,best] [--folds 5] [--workers 1] [--neutral-tint]
 
 A method is `stock`, `stock_matched` (stock with the weights and image size of `best`), `ultralytics`, or a profile.
+Stock always runs, as the others are compared with it.
 With --hasten, stock keeps its recipe but borrows mozzie's kernels and bfloat16, so only its accuracy is stock's.
-Each fit's predictions are kept in DIR, so it runs once. The table covers every method that DIR holds.
+Each fit's predictions are kept in DIR under its data and settings, so it runs once.
 """
 
 import argparse
@@ -12,7 +13,6 @@ import json
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -30,7 +30,7 @@ from mozzie.experiments.job import FoldResult, Job
 from mozzie.experiments.predictions import answer_table
 from mozzie.experiments.quiet import quiet
 from mozzie.experiments.sources import Stopwatch, open_source
-from mozzie.files import atomic
+from mozzie.files import atomic, digest
 from mozzie.parallel import cores
 from mozzie.scoring.comparisons import compare
 from mozzie.scoring.outcomes import Outcomes, outcomes_of
@@ -103,9 +103,8 @@ def f1_gain(ours: Outcomes, stock: Outcomes) -> str:
     return f"{gain(np.arange(len(predicted))):+.1f} ({low:+.1f} to {high:+.1f})"
 
 
-def summarise(out: Path, folds: int, classes: dict[str, list[str]]) -> pd.DataFrame:
-    methods = {each.name: [FoldResult(each / str(fold)) for fold in range(folds)] for each in sorted(out.iterdir())}
-    methods = {name: results for name, results in methods.items() if all(result.exists() for result in results)}
+def summarise(jobs: list[Job], classes: dict[str, list[str]]) -> pd.DataFrame:
+    methods = {job.variant: [FoldResult(each.out) for each in jobs if each.variant == job.variant] for job in jobs}
     predictions = pd.concat([result.predictions for results in methods.values() for result in results])
     outcomes = {(each.task, each.variant): each for each in outcomes_of(predictions, classes) if each.level == "image"}
     paired = compare(predictions, classes, "stock").query("level == 'image'").set_index(["task", "variant"])
@@ -134,19 +133,19 @@ def main() -> None:
     given = parser.parse_args()
     table = with_neutral_tint(given.table, given.out / "neutral") if given.neutral_tint else given.table
     source = open_source(table, settings_of("best"), Stopwatch())
-    out = given.out / source.fingerprint
     jobs = []
-    for method in given.methods.split(","):
-        job = Job(method, 0, settings_of(method), source.inputs(settings_of(method)), source.folds[0], out)
+    for method in dict.fromkeys(["stock", *given.methods.split(",")]):
+        settings = settings_of(method)
+        out = given.out / source.fingerprint / f"{method}-{digest(settings.model_dump())[:8]}"
         for fold, roles in enumerate(source.folds[: given.folds]):
-            jobs.append(replace(job, fold=fold, roles=roles, out=out / method / str(fold)))
+            jobs.append(Job(method, fold, settings, source.inputs(settings), roles, out / str(fold)))
     # Last, as importing ultralytics patches torch and OpenCV for the rest of a process.
     jobs.sort(key=lambda job: job.variant == "ultralytics")
     with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
         threads = max(1, cores() // given.workers)
         for future in [pool.submit(run, job, threads, given.hasten) for job in jobs if not job.out.exists()]:
             future.result()
-    print(summarise(out, given.folds, source.samples.classes).to_string(index=False))
+    print(summarise(jobs, source.samples.classes).to_string(index=False))
 
 
 if __name__ == "__main__":

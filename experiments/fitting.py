@@ -20,7 +20,7 @@ from mozzie.callbacks.resuming import Resumable
 from mozzie.datamodules.encoding import encode_views
 from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.errors import InputError
-from mozzie.experiments.hardware import autocast, device, uses_bfloat16
+from mozzie.experiments.hardware import autocast, device, reused_memory, uses_bfloat16
 from mozzie.experiments.job import Job
 from mozzie.experiments.predictions import Outputs
 from mozzie.lightning_modules.building import build_module
@@ -35,6 +35,7 @@ class Fitted:
     history: list[dict[str, float]]
 
 
+@reused_memory()
 def fit(job: Job) -> Fitted:
     settings = job.settings
     torch.manual_seed(job.seed % 2**32)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from mozzie.datamodules.encoding import count_views
-from mozzie.experiments.hardware import autocast, device
+from mozzie.experiments.hardware import autocast, device, reused_memory
 from mozzie.experiments.job import Job
 from mozzie.lightning_modules.building import build_module
 from mozzie.lightning_modules.classifier import Classifier
@@ -23,11 +23,12 @@ def inference_milliseconds(module: Classifier[Any], inputs: Inputs) -> float:
         return 1000 * _seconds(lambda: module.network(clip).logits[0].cpu(), repeats=7) / frames
 
 
+@reused_memory()
 def estimate_seconds(job: Job) -> tuple[float, float]:
     """The cost of the cached views, paid once, and of one fold that runs all its epochs."""
     settings, inputs = job.settings, job.inputs
     module = build_module(settings, inputs.classes).to(device())
-    size = min(settings.batch_size, 8) * settings.clip_frames
+    size = settings.batch_size * settings.clip_frames
     pictures = torch.from_numpy(inputs.stack.array[[0] * size]).to(module.device)
     labels = torch.zeros(size, len(inputs.classes), dtype=torch.long, device=module.device)
     learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
@@ -42,7 +43,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     with torch.no_grad(), autocast(settings):
         encoded = module.network.encode(pictures).float()
         encoding = _seconds(lambda: module.network.encode(pictures).cpu()) / size
-    per_item = _seconds(learn) / size + _seconds(optimiser.step) / (settings.batch_size * settings.clip_frames)
+    per_item = (_seconds(learn) + _seconds(optimiser.step)) / size
     views = count_views(inputs, settings)
     if not module.network.frozen_key or (settings.augmentation and not views):
         per_item += encoding

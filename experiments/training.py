@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mozzie.config.loading import load_experiment, require_known
-from mozzie.errors import InputError
+from mozzie.errors import InputError, NoFrameRateError
 from mozzie.experiments.job import FINAL, HOLDOUT, Shipment
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.study import Engines, Study, open_study
@@ -45,8 +45,8 @@ def train(
         finished = [name for name in names if name in whole]
         if not finished:
             study.raise_failures()
-        # The profile's list is an offer: data that rules one out, as by having no frame rate, is no fault.
-        for name in [name for name, error in study.failures.items() if isinstance(error, InputError)]:
+        # The profile's list is an offer: videos that rule one out are no fault.
+        for name in [name for name, error in study.failures.items() if isinstance(error, NoFrameRateError)]:
             study.notes.append(f"{name} is left out. {study.failures.pop(name)}")
             say(study.notes[-1])
         chosen = max(finished, key=lambda name: _validation_accuracy(study, name))

@@ -8,6 +8,10 @@ class InputError(Exception):
     """A fault in the input or the call. The command line prints it and exits with status 2."""
 
 
+class NoFrameRateError(InputError):
+    """Speeds cannot be measured in a video, which rules out the models of movement only."""
+
+
 class StudyError(Exception):
     """A fit or an export's check failed. The command line prints it and exits with status 1."""
 

@@ -140,6 +140,15 @@ def test_the_summary_is_whole_in_a_pipe_and_fits_a_narrow_terminal(report, capsy
     assert (max(map(len, out.splitlines())) <= 80) == (width is not None)
 
 
+def test_the_summary_repeats_neither_a_level_nor_a_note(capsys):
+    paired = made_up(["a", "b"], {"full": 2}, notes=["Said before.", "New."])
+    print_summary(paired, said=["Said before."])
+    out = capsys.readouterr().out
+    assert ("specimen accuracy" in out, "New." in out, "Said before." in out) == (True, True, False)
+    print_summary(report_of(paired.predictions.assign(unit=paired.predictions["file"]), paired.classes))
+    assert "specimen accuracy" not in capsys.readouterr().out
+
+
 DEGENERATE = {
     "one row": lambda rows: rows.head(1),
     "a class never tested": lambda rows: rows[rows["label"] != "c"],

@@ -63,6 +63,16 @@ def test_train_leaves_trails_out_where_videos_have_no_frame_rate(videos, setting
     assert mozzie.load(tmp_path).card.provenance["variant"] == "full"
 
 
+def test_train_reports_any_other_fault_of_an_alternative(videos, settings, tmp_path, monkeypatch, capsys):
+    def unreadable(_):
+        raise mozzie.InputError("A video is damaged.")
+
+    monkeypatch.setattr("mozzie.tracking.views.probe", unreadable)
+    arguments = options(settings, **{"view.frames": 3, "view.trail_seconds": 0.7})[2:]
+    assert run("train", "dengue", videos, "--out", tmp_path, "--profile", "best", *arguments) == 2
+    assert "trails failed: A video is damaged." in capsys.readouterr().err
+
+
 def test_a_detector_learnt_without_boxes_tracks_resting_animals_too(videos, settings, tmp_path):
     paths = sorted(videos.parent.glob("videos/*.mp4"))
     detector = bootstrap_detector(paths, DetectorSettings(**settings["detector"]))

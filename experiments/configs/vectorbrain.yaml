@@ -119,7 +119,7 @@ profiles:
 
 search:
   space:
-    learning_rate: {low: 0.00001, high: 0.0003, log: true}
+    learning_rate: {low: 0.00003, high: 0.001, log: true}
     weight_decay: {low: 0.001, high: 0.2, log: true}
     dropout: {low: 0.0, high: 0.5}
     rebalance: {low: 0.0, high: 1.0}

@@ -45,7 +45,8 @@ def export(model: str | Path, out: str | Path, *, format: str = "onnx", data: st
     if format == "vectorcam":
         require_fit(card)
     if format != "onnx" and not find_spec("litert_torch"):
-        raise InputError(f"The format {format} needs LiteRT: in mozzie's checkout, run pip install '.[litert]'.")
+        install = "pip install -c constraints.txt -e '.[litert]'"
+        raise InputError(f"The format {format} needs LiteRT. In mozzie's checkout, run: {install}")
 
     with tempfile.TemporaryDirectory() as name:
         made = Path(name) / "made"

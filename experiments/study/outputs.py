@@ -38,7 +38,7 @@ def write_outputs(
     controls = _controls(study)
     with study.stopwatch.stage("report"):
         report = _report(study, results, controls, reference)
-        print_summary(report)
+        print_summary(report, said=study.notes)
         if save_config:
             write_text(out / "config.yaml", dump_experiment(experiment, names, [n for n in train if n in names]))
         seconds = [result.summary["seconds"] for folds in results.values() for result in folds]

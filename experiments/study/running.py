@@ -3,6 +3,9 @@
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from statistics import fmean
+
+from rich.progress import TextColumn, TimeElapsedColumn
 
 from mozzie.errors import InputError
 from mozzie.experiments.study.candidate import Candidate
@@ -38,10 +41,11 @@ class _Run:
         self.study, self.left = study, fits
         self.active: list[Candidate] = []
         self.flights: dict[Future[None], tuple[Candidate, int, bool]] = {}
-        self.bar = progress_bar()
-        self._task = self.bar.add_task("", total=fits)
+        # rich's own forecast looks back half a minute, in which a real fit never ends.
+        self.bar = progress_bar(TimeElapsedColumn(), TextColumn("{task.fields[left]}"))
+        self._task = self.bar.add_task("", total=fits, left="")
         self._fitted: list[float] = []
-        self._estimated = False
+        self._estimated: float | None = None  # seconds a fit
 
     def start(self, candidate: Candidate) -> None:
         fold = candidate.waiting.pop(0)
@@ -97,17 +101,20 @@ class _Run:
             return
         from mozzie.experiments.timing import estimate_seconds
 
-        self._estimated = True
         once, each = estimate_seconds(candidate.bare_job(fold))
-        seconds = duration(once + (each + 1) * self.left)
+        self._estimated = each + 1
+        seconds = duration(once + self._estimated * self.left)
         fits = counted(self.left, "fit")
         say(f"{fits} to run: about {seconds} on this machine, if each is like those of {candidate.name}.")
 
     def _report(self, candidate: Candidate, fold: int) -> None:
         summary = candidate.result(fold).summary
         self._fitted.append(summary["seconds"])
-        # A bar shows the time left on a terminal. A log file gets a line for each fit.
+        # The first fit also fills the cache, so it says little about the others.
+        each = fmean(self._fitted[1:] or [self._estimated or self._fitted[0]])
+        left = f"about {duration(each * self.left / self.study.workers.count)} left"
+        self.bar.update(self._task, left=left)
+        # A log file has no bar, and gets a line for each fit.
         if self.bar.disable:
-            left = sum(self._fitted) / len(self._fitted) * self.left / self.study.workers.count
             took = f"{candidate.title(fold)}: validation {summary['validation_accuracy']:.1%}"
-            say(f"{took}, {duration(summary['seconds'])}" + (f"; about {duration(left)} left" if self.left else ""))
+            say(f"{took}, {duration(summary['seconds'])}" + (f"; {left}" if self.left else ""))

@@ -130,7 +130,7 @@ def radar(
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], prune="lower"))
         axes.yaxis.set_major_formatter(_percentage)
 
-    return Chart(title, caption, _render(draw, (0.15, 0.16, 0.7, 0.69), "polar"), legend)
+    return Chart(title, caption, _render(draw, (0.15, 0.17, 0.7, 0.66), "polar"), legend)
 
 
 def picture_address(picture: np.ndarray) -> str:

@@ -45,7 +45,10 @@ class Report:
 
     @cached_property
     def outcomes(self) -> list[Outcomes]:
-        return outcomes_of(self.predictions, self.classes, vote=self.vote)
+        """With one photo to a specimen, the level `specimen` would only repeat the level `image`."""
+        found = outcomes_of(self.predictions, self.classes, vote=self.vote)
+        repeated = any(each.rows["unit"].duplicated().any() for each in found if each.level == "image")
+        return [each for each in found if repeated or each.level != "specimen"]
 
     @cached_property
     def main(self) -> str:

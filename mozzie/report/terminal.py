@@ -14,8 +14,8 @@ from mozzie.report.table import Table, printable
 _ROOMY, _UNLIMITED = 90, 10_000  # columns
 
 
-def print_summary(report: Report) -> None:
-    """Print the ablation tables and then the warnings, which would otherwise scroll away, on standard output."""
+def print_summary(report: Report, said: Sequence[str] = ()) -> None:
+    """Print the tables, the notes not yet `said`, and last the warnings, so that they do not scroll away."""
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _UNLIMITED)
     tables = []
     for task in report.tasks:
@@ -29,7 +29,7 @@ def print_summary(report: Report) -> None:
     for table in (*tables, *variant_tables(report, described=False)):
         _show(console, report.title, table, report.marks)
     console.print()
-    for note in (LEGEND, *report.notes):
+    for note in (LEGEND, *(note for note in report.notes if note not in said)):
         console.print(printable(note), style="dim")
     for finding in report.findings:
         if finding.warning:

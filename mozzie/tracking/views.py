@@ -11,7 +11,7 @@ from mozzie.config.detection import ViewSettings
 from mozzie.detection.boxes import Picture, shrunk
 from mozzie.detection.detector import Detector
 from mozzie.detection.scene import ranked, study_scene
-from mozzie.errors import InputError
+from mozzie.errors import InputError, NoFrameRateError
 from mozzie.media.videos import probe, sample_clips, sample_frames
 from mozzie.tracking import masks
 from mozzie.tracking.kinematics import STATISTICS, occupancy_of, statistics
@@ -69,7 +69,9 @@ def _masks(path: Path, view: ViewSettings, detector: Detector | None) -> masks.M
 
 def _timed_tracks(path: Path, view: ViewSettings, detector: Detector | None) -> Tracks:
     if not view.frame_rate and not probe(path).rate:
-        raise InputError(f"The video {path} does not state its frame rate, which speeds need. Set view.frame_rate.")
+        raise NoFrameRateError(
+            f"The video {path} does not state its frame rate, which speeds need. Set view.frame_rate."
+        )
     return find_tracks(path, _required(detector, view), view.frame_rate)
 
 
