@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from mozzie.environment import collect_garbage_rarely
 from mozzie.errors import InputError
 from mozzie.terminal import progress_bar, say
 
@@ -51,6 +52,7 @@ def run_apart(module: str, request: BaseModel, folder: Path, activity: str, step
 
 def serve(kind: type[Request], work: Callable[[Request, Path], None]) -> None:
     """The worker's side of `run_apart`."""
+    collect_garbage_rarely()
     scratch, folder = map(Path, sys.argv[1:])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_grad_cam import GradCAM
+from pytorch_grad_cam import GradCAM, HiResCAM
 from pytorch_grad_cam.utils.image import show_cam_on_image
 from torch import Tensor, nn
 
@@ -46,9 +46,11 @@ def save_explanations(module: Classifier[Any], data: GroupedDataModule, test: Ou
         batch = torch.from_numpy(pictures).permute(0, 3, 1, 2).float().to(module.device)
         model = _FirstTask(module.network, module.settings.clip_frames)
         columns = [pictures]
+        # Grad-CAM averages gradients over positions, which on CLIP's tokens gives a map no better than an even one.
+        method = GradCAM if module.settings.network == "vectorbrain" else HiResCAM
         for layer in layers.values():
             # cuDNN differentiates an LSTM only in training mode.
-            with torch.backends.cudnn.flags(enabled=False), GradCAM(model, [layer], _as_maps(len(batch))) as cam:
+            with torch.backends.cudnn.flags(enabled=False), method(model, [layer], _as_maps(len(batch))) as cam:
                 # With frozen layers, a gradient flows only if the input asks for one.
                 cam.compute_input_gradient = True
                 heat = cam(batch, targets=None)

@@ -45,7 +45,9 @@ class ImageTower(nn.Module):
         return self._run(hidden, self.frozen, len(self.model.encoder.layers))
 
     def explained_layers(self) -> dict[str, nn.Module]:
-        return {"saliency": self.model.encoder.layers[-1].layer_norm1}
+        # By the last layers, tokens of empty patches hold information on the whole picture.
+        layers = self.model.encoder.layers
+        return {"saliency": layers[len(layers) // 2].layer_norm1}
 
     def _embed(self, pictures: Tensor) -> Tensor:
         resized = pictures.shape[1] != self.model.config.image_size

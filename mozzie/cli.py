@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import mozzie
+from mozzie.environment import collect_garbage_rarely
 from mozzie.errors import InputError, StudyError
 
 app = typer.Typer(
@@ -200,6 +201,7 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 2 for a fault in the input or the call, and 1 for anything else."""
+    collect_garbage_rarely()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may not fit the terminal's encoding.
     try:

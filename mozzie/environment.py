@@ -1,5 +1,7 @@
-"""Where mozzie keeps its cache, and the switches that stop libraries from calling home or chattering."""
+"""The process that mozzie runs in: its cache, its garbage collector, and the libraries' switches."""
 
+import atexit
+import gc
 import os
 from pathlib import Path
 
@@ -22,9 +24,15 @@ _SWITCHES = {
 
 
 def keep_libraries_offline() -> None:
-    """Set the switches, which the libraries read once, on import."""
+    """Set the switches against calling home and chatter, which the libraries read once, on import."""
     for name, value in _SWITCHES.items():
         os.environ.setdefault(name, value)
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of mozzie's own. The libraries' million objects take seconds to walk, above all at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def cache_dir(subject: str) -> Path:

@@ -49,7 +49,7 @@ def _heat_maps(arrays: Any, classes: list[str]) -> Gallery:
         for label, row in zip(arrays["cam_labels"], arrays["cams"], strict=True)
         for pair in zip([classes[label], *layers], row, strict=True)
     ]
-    caption = "Grad-CAM for the class that the first fold's network chose, on its first test sample of each class."
+    caption = "What spoke for the answer of the first fold's network, on its first test sample of each class."
     return Gallery("Where the network looks", caption, pictures, len(layers) + 1 if len(layers) > 1 else 4)
 
 
