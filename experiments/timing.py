@@ -20,7 +20,7 @@ def inference_milliseconds(module: Classifier[Any], inputs: Inputs) -> float:
     frames = module.settings.clip_frames
     clip = torch.from_numpy(inputs.stack.array[[0] * frames]).to(module.device)
     with torch.no_grad():
-        return 1000 * _seconds(lambda: module.network(clip).logits[0].cpu(), repeats=7) / frames
+        return 1000 * _seconds(lambda: module.network(clip).logits[0].cpu(), repeats=25) / frames
 
 
 @reused_memory()
@@ -55,9 +55,10 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
 
 
 def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The shortest time, as other work on the machine only ever adds to it."""
     times = []
     for _ in range(1 + repeats):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
-    return float(np.median(times[1:]))
+    return min(times)

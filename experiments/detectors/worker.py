@@ -4,7 +4,6 @@ The networks and the loss are ultralytics'. Its trainer is not used: on a CPU, m
 loading, mosaics and validation, and it reaches for the network.
 """
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +26,7 @@ from mozzie.experiments import hardware
 from mozzie.experiments.apart import report_step, serve
 from mozzie.experiments.detectors.job import DetectorJob
 from mozzie.experiments.detectors.networks import FasterRcnn, Yolo, build_network, read_checkpoint
+from mozzie.parallel import cores
 
 
 class Course(NamedTuple):
@@ -42,7 +42,7 @@ class Course(NamedTuple):
 def work(job: DetectorJob, folder: Path) -> None:
     torch.manual_seed(job.seed)
     # Half the cores: the rest draw the next batch, and small networks gain little from more.
-    torch.set_num_threads(max(1, min(8, (os.cpu_count() or 1) // 2)))
+    torch.set_num_threads(max(1, min(8, cores() // 2)))
     network: Yolo | FasterRcnn
     if job.source.startswith("import"):
         network, classes, side = read_checkpoint(Path(job.settings.model))
