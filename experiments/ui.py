@@ -21,6 +21,7 @@ def ui(port: int = 5000) -> None:
     switches = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     switches["PYTHONWARNINGS"] = "ignore"
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--uvicorn-opts", "--log-level error"]
+    # On a page's first load, a harmless race in MLflow's assistant can print 200 lines of traceback.
+    command += ["--uvicorn-opts", "--log-level critical"]
     if subprocess.run(command, env=os.environ | switches, check=False).returncode:
         raise InputError(f"MLflow could not serve on port {port}. If that port is taken, pass --port.")
