@@ -103,7 +103,8 @@ def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
         return samples
     kin = "specimen" if samples.media == "photos" else "cohort"
     more = (related & ~files).sum()
-    found = f"Training saw {files.sum():,} of these files or their copies, and the {kin} of {more:,} more."
+    others = f", and the {kin} of {more:,} more" if more else ""
+    found = f"Training saw {files.sum():,} of these files or their copies{others}."
     if seen.all() and not keep:
         raise InputError(f"{found} Nothing new is left to score. To score them all the same, pass --keep-seen.")
     if keep:
