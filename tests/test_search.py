@@ -72,3 +72,13 @@ def test_passwords_stay_out_of_messages(photos, tmp_path, capsys):
     assert run("tune", "vectorbrain", photos, "--out", tmp_path, "--storage", "nosuch://me:s3cr@t@127.0.0.1/x") == 2
     assert "s3cr" not in capsys.readouterr().err
     assert without_passwords("postgresql://h/db?password=abc&x=1") == "postgresql://h/db?password=***&x=1"
+
+
+def test_a_search_of_another_space_goes_on_from_its_own_config(photos, tmp_path, capsys):
+    (tmp_path / "own.yaml").write_text("extends: vectorbrain\nsearch.space.learning_rate: {low: 0.01, high: 0.02}")
+    out = tmp_path / "out"
+    assert search(photos, out, 1, tmp_path / "own.yaml", max_folds=1) == 0
+    assert search(photos, out, 2, max_folds=1) == 2
+    assert "another search space" in capsys.readouterr().err
+    assert run("tune", out / "config.yaml", photos, "--out", out, "--trials", 2) == 0
+    assert pd.read_csv(out / "trials.csv")["params_learning_rate"].between(0.01, 0.02).tolist() == [True, True]
