@@ -50,6 +50,7 @@ def test_a_written_config_gives_the_same_settings(tmp_path, name, profile):
     [
         ("extends: vectorbrain\nlerning_rate: 1", "Did you mean 'learning_rate'"),
         ("extends: vectorbrain\ndetector: {epoch: 1}", "Did you mean 'epochs'"),
+        ("extends: vectorbrain\nsearch.metric: accuracy", "Write `search:` and indent"),
         ("extends: vectorbrian", "Did you mean 'vectorbrain'"),
         ("extends: dengue\nprofile: qick", "Did you mean 'quick'"),
         ("extends: dengue\nprofiles: {best: {skip: [lstn]}}", "Did you mean 'lstm'"),

@@ -75,7 +75,9 @@ def test_passwords_stay_out_of_messages(photos, tmp_path, capsys):
 
 
 def test_a_search_of_another_space_goes_on_from_its_own_config(photos, tmp_path, capsys):
-    (tmp_path / "own.yaml").write_text("extends: vectorbrain\nsearch.space.learning_rate: {low: 0.01, high: 0.02}")
+    (tmp_path / "own.yaml").write_text(
+        "{extends: vectorbrain, search: {space: {learning_rate: {low: 0.01, high: 0.02}}}}"
+    )
     out = tmp_path / "out"
     assert search(photos, out, 1, tmp_path / "own.yaml", max_folds=1) == 0
     assert search(photos, out, 2, max_folds=1) == 2

@@ -136,5 +136,7 @@ def _gather(model: type[Frozen], block: Mapping[str, Any]) -> Overrides:
     own = set(model.model_fields) - {"overrides"}
     settings = nest({key: value for key, value in block.items() if key not in own})
     for key in settings.keys() - Settings.model_fields.keys():
+        if key in own:
+            raise InputError(f"Only settings can be dotted. Write `{key}:` and indent its keys under it.")
         raise InputError(f"Unknown key '{key}'.{did_you_mean(key, [*Settings.model_fields, *own, 'extends'])}")
     return {key: value for key, value in block.items() if key in own and value is not None} | {"overrides": settings}
