@@ -50,6 +50,8 @@ def settings_of(method: str) -> Settings:
 
 def run(job: Job, threads: int, hasten: bool) -> None:
     torch.set_num_threads(threads)
+    # Stock's DataLoader starts its workers as a user's script would, not as this process was started.
+    multiprocessing.set_start_method(multiprocessing.get_all_start_methods()[0], force=True)
     if job.variant not in PEERS:
         return run_fold(job)
     started, inputs = time.perf_counter(), job.inputs
