@@ -138,9 +138,10 @@ def main() -> None:
     jobs = []
     for method in dict.fromkeys(["stock", *given.methods.split(",")]):
         settings = settings_of(method)
+        inputs = source.inputs(settings)
         out = given.out / source.fingerprint / f"{method}-{digest(settings.model_dump())[:8]}"
         for fold, roles in enumerate(source.folds[: given.folds]):
-            jobs.append(Job(method, fold, settings, source.inputs(settings), roles, out / str(fold)))
+            jobs.append(Job(method, fold, settings, inputs, roles, out / str(fold)))
     # Last, as importing ultralytics patches torch and OpenCV for the rest of a process.
     jobs.sort(key=lambda job: job.variant == "ultralytics")
     with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
