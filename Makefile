@@ -3,6 +3,8 @@ PROFILE ?= $(if $(PHOTOS)$(VIDEOS),best,quick)
 OUT ?= runs/$(PROFILE)
 TRIALS ?= 20
 BIN := .venv/bin
+# uv finds the Python that .python-version names, and fetches it if this machine has none.
+UV := .uv/bin/uv
 MOZZIE := $(BIN)/mozzie
 
 # With no data of your own, both sets are simulated. With one set, only its study runs.
@@ -17,13 +19,23 @@ endif
 # Paths reach the shell as variables, so that any character in them stays text.
 export photos videos
 
-.PHONY: help install ablate tune ui test test-cluster test-litert test-wheel lint bench bench-accuracy
+COMPILE = $(UV) pip compile --quiet --upgrade --universal --no-annotate --custom-compile-command 'make pins'
+
+.PHONY: help install install-predict pins ablate tune ui test test-cluster test-install test-litert lint bench bench-accuracy
 .DEFAULT_GOAL := help
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
 
 install: .venv/installed-dev ## Install into .venv
+
+install-predict: | $(UV) .venv/pyvenv.cfg ## Only what predict, review and serve need
+	@$(UV) pip install --quiet --python .venv --constraint constraints.txt --group predict
+	@$(UV) pip install --quiet --python .venv --no-deps --editable .
+
+pins: | $(UV) ## Pin the latest release of each library
+	$(COMPILE) --all-extras pyproject.toml --output-file constraints.txt
+	echo litert-torch | $(COMPILE) - --output-file experiments/exports/litert-requirements.txt
 
 ablate: install $(SIMULATED) ## Both ablations: [PHOTOS=table] [VIDEOS=table] [PROFILE=...] [OUT=folder]
 	@status=0; \
@@ -44,11 +56,11 @@ test: install ## The tests, on tiny models and with no network
 test-cluster: .venv/installed-dev,ray,postgres ## A study on Ray, PostgreSQL and an MLflow server; needs PostgreSQL's programs
 	$(BIN)/pytest -q -m cluster
 
-test-litert: .venv/installed-dev,litert ## The exports for phones
+test-litert: install ## The exports for phones
 	$(BIN)/pytest -q -m litert
 
-test-wheel: install ## Simulate, train and predict from a wheel, outside the checkout
-	.ci/wheel
+test-install: install ## Train and predict from a wheel, a git URL and a zip; the small install; other systems' pins
+	.ci/install
 
 lint: install ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -62,12 +74,16 @@ bench: install $(SIMULATED) ## Training speed against stock Lightning: [PHOTOS=t
 bench-accuracy: install $(firstword $(SIMULATED)) ## Accuracy against a stock fine-tune: [PHOTOS=table]
 	$(BIN)/python -m benchmarks.accuracy "$$photos" --out runs/accuracy --methods stock,best,short,ultralytics
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+$(UV):
+	@$(PYTHON) -m venv .uv
+	@.uv/bin/pip install --quiet --constraint constraints.txt uv
 
-.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing into .venv. The first time takes a few minutes."
-	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+.venv/pyvenv.cfg: .python-version | $(UV)
+	@$(UV) venv --quiet --clear --seed .venv
+
+.venv/installed-%: pyproject.toml constraints.txt .venv/pyvenv.cfg | $(UV)
+	@echo "Installing into .venv. The first time takes a minute or two."
+	@$(UV) pip install --quiet --python .venv --constraint constraints.txt --editable '.[$*]'
 	@touch '$@'
 
 runs/data/%/labels.csv: | install

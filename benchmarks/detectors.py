@@ -52,7 +52,7 @@ def report(truth: pd.DataFrame, found: dict[tuple[str, int], np.ndarray]) -> Non
 
 def photos(data: Path, out: Path, settings: DetectorSettings, compare: bool) -> None:
     # Imported here so that benchmarks/tracking.py, which measures memory, does not load MLflow.
-    from mozzie.experiments.detectors.command import detector
+    from mozzie.experiments.detectors.benchmarking import detector
 
     started = time.perf_counter()
     models = load_experiment("vectorbrain", "paper").base.compare_detectors if compare else ()

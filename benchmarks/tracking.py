@@ -20,7 +20,7 @@ import pandas as pd
 
 from benchmarks.detectors import read_truth, report
 from mozzie.config.detection import DetectorSettings
-from mozzie.experiments.detectors.track import track
+from mozzie.experiments.animal_tracking import track
 from mozzie.experiments.detectors.training import bootstrap_detector
 
 FLY_CLIP, FLY_RATE = "videos/flies/w1118_m_2_1.mov", 29

@@ -30,7 +30,7 @@ def draws_in_order(clips: NDArray[np.intp], items: int, seed: int = 0) -> list[D
     """Each clip once, in batches of about this many items."""
     step = max(1, items // clips.shape[1])
     plan = [clips[start : start + step] for start in range(0, len(clips), step)]
-    return list(map(Draw, plan, np.random.default_rng(seed).integers(2**31, size=len(plan)).tolist()))
+    return list(map(Draw, plan, np.random.default_rng(seed).integers(2**31, size=len(plan)).tolist(), strict=False))
 
 
 class Batches(Dataset[Batch]):

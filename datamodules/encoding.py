@@ -10,8 +10,8 @@ from torch import Tensor
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
 from mozzie.datamodules.batches import Batches, draws_in_order
-from mozzie.preparation.clips import cut_clips
 from mozzie.preparation.inputs import Inputs
+from mozzie.preparation.sequences import cut_sequences
 from mozzie.preparation.stack import Piece, Stack, cached_stack
 
 _ITEMS_PER_STEP = 16
@@ -27,7 +27,7 @@ def count_views(inputs: Inputs, settings: Settings) -> int:
 
 def encode_views(inputs: Inputs, settings: Settings, encode: Callable[[Tensor], Tensor], key: object) -> list[Stack]:
     """The plain view, then the augmented ones. Nothing here sees a label or learns from the data."""
-    clips = cut_clips(inputs.row_of_item, settings.clip_frames)
+    clips = cut_sequences(inputs.row_of_item, settings.clip_frames)
     labels = inputs.labels()[inputs.row_of_item]
 
     def pieces(view: int) -> Iterator[Piece]:

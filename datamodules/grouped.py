@@ -13,8 +13,8 @@ from mozzie.datamodules.batches import Batch, Batches, Draw, draws_in_order
 from mozzie.datamodules.epochs import Epochs
 from mozzie.datamodules.sampling import draw_epoch
 from mozzie.datamodules.splits import Roles, require_disjoint
-from mozzie.preparation.clips import cut_clips
 from mozzie.preparation.inputs import Inputs
+from mozzie.preparation.sequences import cut_sequences
 from mozzie.preparation.stack import Stack
 
 EVALUATION_BATCH = 32
@@ -38,7 +38,7 @@ class GroupedDataModule(LightningDataModule):
         if settings.shuffle_labels:
             labels = _shuffle_units(labels, inputs.rows["unit"].to_numpy(), roles, np.random.default_rng(seed))
         self.labels = labels[inputs.row_of_item]
-        self.clips = cut_clips(inputs.row_of_item, settings.clip_frames)
+        self.clips = cut_sequences(inputs.row_of_item, settings.clip_frames)
         self.clip_roles = roles[inputs.row_of_item[self.clips[:, 0]]]
         training = self.clips_of("train")
         self.training_clips = training[(self.labels[training[:, 0]] >= 0).any(axis=1)]
@@ -52,7 +52,7 @@ class GroupedDataModule(LightningDataModule):
         """Depends on the seed and the epoch alone, so a resumed fit sees what an unbroken one would."""
         rng = np.random.default_rng([self.seed, epoch])
         plan = self.training_clips[draw_epoch(self.labels[self.training_clips[:, 0], 0], self.settings, rng)]
-        return list(map(Draw, plan, rng.integers(2**31, size=len(plan)).tolist()))
+        return list(map(Draw, plan, rng.integers(2**31, size=len(plan)).tolist(), strict=False))
 
     def training_batches(self) -> Batches:
         augmentation = self.settings.augmentation

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mozzie.errors import InputError
 
 # One of "train", "val", "test" or "" (not used) for each row.
-Roles = NDArray[np.str_]
+type Roles = NDArray[np.str_]
 ROLES = ("train", "val", "test")
 
 

@@ -17,7 +17,7 @@ from mozzie.errors import InputError
 from mozzie.experiments.predictions import answer_table, blank_table, in_file_order
 from mozzie.experiments.quiet import quiet
 from mozzie.experiments.reporting import with_slices, write_results
-from mozzie.experiments.study.folder import require_free_folder
+from mozzie.experiments.study.run_folder import require_free_folder
 from mozzie.report.content import Report
 from mozzie.report.terminal import print_summary
 from mozzie.scoring.comparisons import compare_by_class

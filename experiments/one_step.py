@@ -8,7 +8,7 @@ import pandas as pd
 
 from mozzie.datamodules.splits import require_disjoint
 from mozzie.detection.detector import Detector
-from mozzie.detection.folder import GRAPH
+from mozzie.detection.detector_card import GRAPH
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.training import fit_detector
 from mozzie.experiments.job import Job

@@ -82,7 +82,7 @@ def answer_table(
     reported = apply_rules(predicted, {task.name: task.not_applicable for task in tasks})
     parts = []
     for task, task_chances in zip(tasks, chances, strict=True):
-        answers = {"predicted": predicted[task.name], "confidence": task_chances.max(axis=1)}
+        answers: dict[str, object] = {"predicted": predicted[task.name], "confidence": task_chances.max(axis=1)}
         answers |= {"reported": reported[task.name], **columns}
         answers |= {f"p_{name}": column for name, column in zip(task.classes, task_chances.T, strict=True)}
         parts.append(pd.concat([_identify(rows, task), pd.DataFrame(answers)], axis=1))

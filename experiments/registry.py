@@ -7,7 +7,7 @@ from pathlib import Path
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 
-from mozzie.experiments.tracking import Runs
+from mozzie.experiments.mlflow_runs import Runs
 
 
 def log_model(runs: Runs, key: str, folder: Path) -> None:

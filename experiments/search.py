@@ -21,10 +21,10 @@ from mozzie.experiments.job import Job
 from mozzie.experiments.search_plots import write_search_files
 from mozzie.experiments.sources import SEARCHED_LENGTH
 from mozzie.experiments.study.candidate import Candidate
-from mozzie.experiments.study.journal import Journal
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.running import run_candidates
 from mozzie.experiments.study.study import SPLIT_KEYS, Engines, Study, open_study
+from mozzie.experiments.study.trial_store import TrialStore
 from mozzie.experiments.study.variants import warm_start_folder
 from mozzie.files import write_text
 from mozzie.terminal import say
@@ -59,18 +59,18 @@ def tune(
     purpose = {"search": loaded.search.model_dump(mode="json")}
     with open_study(loaded, Path(data), Path(out), Engines(workers, ray, storage), purpose) as study:
         write_text(study.folder.path / "config.yaml", dump_experiment(loaded, [variant]))
-        journal = study.journal(["maximize", "minimize"][: 2 if loaded.search.also_minimise else 1])
-        journal.study.pruner = MedianPruner(n_startup_trials=3)
+        trial_store = study.trial_store(["maximize", "minimize"][: 2 if loaded.search.also_minimise else 1])
+        trial_store.study.pruner = MedianPruner(n_startup_trials=3)
         folds = _search_folds(study)
         study.runs.start(_SEARCH_RUN, "search", {"space": ", ".join(space), "metric": loaded.search.metric})
-        left = trials - len(_distinct(journal, TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
-        run_candidates(study, _trials(study, journal, space, folds, trials), left * len(folds))
-        if not journal.trials(TrialState.COMPLETE):
+        left = trials - len(_distinct(trial_store, TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
+        run_candidates(study, _trials(study, trial_store, space, folds, trials), left * len(folds))
+        if not trial_store.trials(TrialState.COMPLETE):
             study.runs.finish(_SEARCH_RUN, status="FAILED")
             study.raise_failures()
             raise InputError("No trial has finished. Raise --trials, or choose another --out.")
-        winner = max(journal.study.best_trials, key=lambda trial: (trial.values[0], -trial.number))
-        files = write_search_files(journal.study, loaded.search, study.folder.path)
+        winner = max(trial_store.study.best_trials, key=lambda trial: (trial.values[0], -trial.number))
+        files = write_search_files(trial_store.study, loaded.search, study.folder.path)
         results = _score_winner(study, variant, winner, space)
         study.runs.attach(_SEARCH_RUN, [*files, study.folder.path / "best.yaml"])
         study.runs.finish(_SEARCH_RUN, {f"best_search_{loaded.search.metric}": winner.values[0]})
@@ -141,21 +141,21 @@ def _search_folds(study: Study) -> dict[int, Roles]:
 
 
 def _trials(
-    study: Study, journal: Journal, space: dict[str, Dimension], folds: dict[int, Roles], wanted: int
+    study: Study, trial_store: TrialStore, space: dict[str, Dimension], folds: dict[int, Roles], wanted: int
 ) -> Iterator[Candidate]:
     base = study.experiment.base
     start = warm_start_folder(study, base)
-    unfinished, repeats = list(journal.trials(TrialState.RUNNING)), 0
-    while (unfinished or len(_distinct(journal)) < wanted) and repeats < _MOST_REPEATS:
+    unfinished, repeats = list(trial_store.trials(TrialState.RUNNING)), 0
+    while (unfinished or len(_distinct(trial_store)) < wanted) and repeats < _MOST_REPEATS:
         # A seed for each trial: with one for the study, a restart would draw the first trials again.
-        seed = (base.seed * 100_003 + (unfinished[0].number if unfinished else len(journal.trials()))) % 2**32
+        seed = (base.seed * 100_003 + (unfinished[0].number if unfinished else len(trial_store.trials()))) % 2**32
         tpe = TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True)
-        journal.study.sampler = RandomSampler(seed) if repeats else tpe
-        trial = journal.reopen(unfinished.pop(0)) if unfinished else journal.study.ask()
+        trial_store.study.sampler = RandomSampler(seed) if repeats else tpe
+        trial = trial_store.reopen(unfinished.pop(0)) if unfinished else trial_store.study.ask()
         values = {key: _suggest(trial, key, dimension, base) for key, dimension in space.items()}
-        if any(other.params == trial.params for other in journal.trials() if other.number < trial.number):
+        if any(other.params == trial.params for other in trial_store.trials() if other.number < trial.number):
             trial.set_user_attr("repeat", True)
-            journal.study.tell(trial, state=TrialState.FAIL)
+            trial_store.study.tell(trial, state=TrialState.FAIL)
             repeats += 1
             continue
         repeats, settings = 0, changed(base, values)
@@ -165,8 +165,8 @@ def _trials(
         say("The search space holds no more settings to try.")
 
 
-def _distinct(journal: Journal, *states: TrialState) -> list[FrozenTrial]:
-    return [trial for trial in journal.trials(*states) if "repeat" not in trial.user_attrs]
+def _distinct(trial_store: TrialStore, *states: TrialState) -> list[FrozenTrial]:
+    return [trial for trial in trial_store.trials(*states) if "repeat" not in trial.user_attrs]
 
 
 def _suggest(trial: Trial, key: str, dimension: Dimension, base: Settings) -> Any:

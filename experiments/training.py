@@ -70,8 +70,8 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
     stamp = digest(name, folds)
     if folder.exists() and study.folder.record.get("shipped") == stamp:
         return
+    from mozzie.experiments.mlflow_runs import code_version
     from mozzie.experiments.registry import log_model
-    from mozzie.experiments.tracking import code_version
 
     if not folder.exists() or study.folder.record.get("shipping") != stamp:
         shutil.rmtree(study.folder.result(name, FINAL).folder, ignore_errors=True)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from mozzie.errors import InputError
-from mozzie.experiments.tracking import tracking_uri
+from mozzie.experiments.mlflow_runs import tracking_uri
 from mozzie.terminal import say
 
 

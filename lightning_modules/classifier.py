@@ -1,7 +1,7 @@
 """What the two LightningModules share: the optimiser, validation and prediction."""
 
 import math
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from lightning.pytorch import LightningModule
@@ -12,8 +12,6 @@ from torchmetrics.classification import MulticlassAccuracy
 
 from mozzie.config.settings import Settings
 from mozzie.lightning_modules.network import Answer, Network
-
-Net = TypeVar("Net", bound=Network)
 
 WARM_UP_SHARE = 0.1
 
@@ -27,7 +25,7 @@ class Batch(Protocol):
     def is_encoded(self) -> bool: ...
 
 
-class Classifier(LightningModule, Generic[Net]):
+class Classifier[Net: Network](LightningModule):
     def __init__(self, network: Net, settings: Settings, classes: dict[str, list[str]]) -> None:
         super().__init__()
         self.network, self.settings = network, settings

@@ -16,21 +16,21 @@ keep_libraries_offline()
 _HOMES = {
     "simulate_photos": "simulate.photos",
     "simulate_videos": "simulate.videos",
-    "check": "audit.command",
+    "check": "audit.check",
     "train": "experiments.training",
     "ablate": "experiments.ablation",
     "tune": "experiments.search",
-    "detector": "experiments.detectors.command",
-    "predict": "serving.command",
+    "detector": "experiments.detectors.benchmarking",
+    "predict": "serving.prediction",
     "evaluate": "experiments.evaluation",
-    "export": "experiments.exports.command",
-    "track": "experiments.detectors.track",
+    "export": "experiments.exports.exporting",
+    "track": "experiments.animal_tracking",
     "ui": "experiments.ui",
 }
 __all__ = ["InputError", "StudyError", "load"]
 
 
-def load(folder: "str | Path") -> "Model":
+def load(folder: str | Path) -> Model:
     """Open a model folder for prediction. This imports no torch."""
     from mozzie.serving.model import Model
 

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, TextColumn, TimeRemainingColumn
-
-Item = TypeVar("Item")
 
 # Markup is off because messages quote users' text.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -37,6 +34,6 @@ def progress_bar(*clocks: ProgressColumn) -> Progress:
     return Progress(*columns, *clocks, console=console, transient=True, disable=not console.is_terminal)
 
 
-def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)

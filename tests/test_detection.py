@@ -8,11 +8,11 @@ from PIL import Image
 from tiny import run
 
 from mozzie.config.data import DataSettings
+from mozzie.detection.annotations import read_annotations
 from mozzie.detection.detector import Detector, Finder
+from mozzie.detection.detector_card import DetectorInfo
 from mozzie.detection.examples import Example, draw_photo
-from mozzie.detection.folder import DetectorInfo
 from mozzie.detection.scores import score_boxes
-from mozzie.detection.sources import read_annotations
 from mozzie.errors import InputError
 from mozzie.preparation.cropping import crop_photo
 

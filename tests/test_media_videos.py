@@ -6,7 +6,7 @@ import pytest
 
 from mozzie.errors import InputError
 from mozzie.media import videos
-from mozzie.media.videos import count_frames, probe, sample_clips, sample_frames, stream_frames
+from mozzie.media.videos import count_frames, probe, sample_frames, sample_sequences, stream_frames
 
 
 def numbered(number, width=64, height=48):
@@ -79,9 +79,9 @@ def test_short_video_of_odd_size_gives_all_frames(tmp_path):
 
 def test_clips_lead_up_to_each_moment(tmp_path):
     path = counting(tmp_path / "a.mp4", 21)
-    by_frames = [list(map(shown, clip)) for clip in sample_clips(path, 3, frames_before=2)]
+    by_frames = [list(map(shown, clip)) for clip in sample_sequences(path, 3, frames_before=2)]
     assert by_frames == [[0], [8, 9, 10], [18, 19, 20]]
-    overlapping = [list(map(shown, clip)) for clip in sample_clips(path, 3, frames_before=2, seconds_before=0.6)]
+    overlapping = [list(map(shown, clip)) for clip in sample_sequences(path, 3, frames_before=2, seconds_before=0.6)]
     assert overlapping == [[0], list(range(11)), list(range(5, 21))]
 
 

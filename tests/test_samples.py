@@ -7,9 +7,9 @@ from PIL import Image
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.media.photos import read_photo
+from mozzie.tables.opening import media_of
 from mozzie.tables.rules import apply_rules
 from mozzie.tables.samples import read_samples
-from mozzie.tables.sources import media_of
 
 TASKS = {
     "species": {"classes": {"Anopheles gambiae": ["An. gambiae"], "Non-Mosquito": []}},

@@ -15,8 +15,8 @@ from tiny import run, runs_of
 import mozzie
 from mozzie.config.experiment import flatten
 from mozzie.config.loading import load_experiment
+from mozzie.experiments.mlflow_runs import tracking_uri
 from mozzie.experiments.shipping import load_network
-from mozzie.experiments.tracking import tracking_uri
 
 
 @pytest.fixture(autouse=True, params=sorted(Path(__file__).with_name("stored").glob("*.tar.xz")), ids=lambda p: p.name)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from tiny import run
 
-from mozzie.config.detection import ViewSettings
+from mozzie.config.view import ViewSettings
 from mozzie.tracking.kinematics import statistics
 from mozzie.tracking.masks import as_input
 from mozzie.tracking.tracks import ROW, Tracks

@@ -7,11 +7,11 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from mozzie.config.detection import DetectorSettings
+from mozzie.detection.detector_card import INFO
 from mozzie.detection.examples import Annotated
-from mozzie.detection.folder import INFO
 from mozzie.environment import cache_dir
 from mozzie.errors import InputError
-from mozzie.experiments.apart import run_apart
+from mozzie.experiments.subprocesses import run_in_subprocess
 from mozzie.files import atomic, digest, file_digest
 
 RECIPE = 1  # Raise it when training changes, so that cached detectors are made again.
@@ -46,5 +46,5 @@ def run_job(job: DetectorJob) -> Path:
             with atomic(folder) as draft:
                 draft.mkdir()
                 activity = f"Training the detector {Path(job.settings.model).name}"
-                run_apart("mozzie.experiments.detectors.worker", job, draft, activity, job.settings.epochs)
+                run_in_subprocess("mozzie.experiments.detectors.worker", job, draft, activity, job.settings.epochs)
     return folder

@@ -1,5 +1,5 @@
 """The detector networks. Importing this imports ultralytics, which patches torch and PIL: do so only in a process
-of its own, started by `run_apart`."""
+of its own, started by `run_in_subprocess`."""
 
 import re
 import warnings
@@ -16,7 +16,7 @@ from torchvision.ops import box_convert
 from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
-from mozzie.detection.folder import GRAPH, WEIGHTS, read_info
+from mozzie.detection.detector_card import GRAPH, WEIGHTS, read_info
 from mozzie.errors import InputError
 from mozzie.experiments.hardware import has_bfloat16
 

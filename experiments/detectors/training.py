@@ -8,8 +8,8 @@ import pandas as pd
 
 from mozzie.config.data import BOX_COLUMNS
 from mozzie.config.detection import DetectorSettings
+from mozzie.detection.detector_card import read_info
 from mozzie.detection.examples import Annotated
-from mozzie.detection.folder import read_info
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.job import DetectorJob, run_job
 from mozzie.files import file_digest

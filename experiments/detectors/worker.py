@@ -17,19 +17,19 @@ from torch import Tensor, nn
 
 from mozzie.detection.boxes import transformed, zoomed
 from mozzie.detection.detector import Finder
+from mozzie.detection.detector_card import DetectorInfo
 from mozzie.detection.examples import Example, draw_photo, draw_tile, load_examples
-from mozzie.detection.folder import DetectorInfo
 from mozzie.detection.pasting import Paster, zoom_for
 from mozzie.detection.scores import LOWEST_CONFIDENCE, best_threshold, score_boxes
 from mozzie.errors import InputError
 from mozzie.experiments import hardware
-from mozzie.experiments.apart import report_step, serve
 from mozzie.experiments.detectors.job import DetectorJob
 from mozzie.experiments.detectors.networks import FasterRcnn, Yolo, build_network, read_checkpoint
+from mozzie.experiments.subprocesses import report_step, serve
 from mozzie.parallel import cores
 
 
-class Course(NamedTuple):
+class TrainingSet(NamedTuple):
     """What a detector learns from."""
 
     info: DetectorInfo
@@ -50,11 +50,11 @@ def work(job: DetectorJob, folder: Path) -> None:
         info = DetectorInfo(name, classes, side, tiled=tiled, trained_on="given weights")
     else:
         rng = np.random.default_rng(job.seed)
-        course = {"photos": _photos, "frames": _frames, "videos": _videos}[job.source](job, rng)
-        side, tiled = course.info.image_size, course.info.tiled
-        network = build_network(job.settings.model, len(job.classes), side, course.length, tiled)
-        _fit(network, course, job, rng)
-        info = _validated(network, course)
+        training_set = {"photos": _photos, "frames": _frames, "videos": _videos}[job.source](job, rng)
+        side, tiled = training_set.info.image_size, training_set.info.tiled
+        network = build_network(job.settings.model, len(job.classes), side, training_set.length, tiled)
+        _fit(network, training_set, job, rng)
+        info = _validated(network, training_set)
     info = replace(info, parameters=sum(parameter.numel() for parameter in network.parameters()))
     if job.compare_on:
         info = replace(info, scores=_compared(network, info, load_examples(job.compare_on, 2 * info.image_size)))
@@ -64,26 +64,28 @@ def work(job: DetectorJob, folder: Path) -> None:
     info.write(folder)
 
 
-def _photos(job: DetectorJob, rng: np.random.Generator) -> Course:
+def _photos(job: DetectorJob, rng: np.random.Generator) -> TrainingSet:
     side = job.settings.image_size
     photos = load_examples(job.train, side * 5 // 4)
     info = DetectorInfo(Path(job.settings.model).name, job.classes, side)
     val = load_examples(job.val, 2 * side)
-    return Course(info, len(photos), lambda index: draw_photo(photos, index, side, rng), 0.8 * _length(photos), val)
+    return TrainingSet(
+        info, len(photos), lambda index: draw_photo(photos, index, side, rng), 0.8 * _length(photos), val
+    )
 
 
-def _frames(job: DetectorJob, rng: np.random.Generator) -> Course:
+def _frames(job: DetectorJob, rng: np.random.Generator) -> TrainingSet:
     side, frames = job.settings.tile_size, load_examples(job.train)
     length = _length(frames)
     zoom = zoom_for(length, side)
     frames = [Example(zoomed(picture, zoom), transformed(boxes, zoom)) for picture, boxes in frames]
     info = DetectorInfo(Path(job.settings.model).name, job.classes, side, tiled=True, zoom=zoom)
-    return Course(
+    return TrainingSet(
         info, job.settings.tiles, lambda _: draw_tile(frames, side, rng), length * zoom, load_examples(job.val)
     )
 
 
-def _videos(job: DetectorJob, rng: np.random.Generator) -> Course:
+def _videos(job: DetectorJob, rng: np.random.Generator) -> TrainingSet:
     side = job.settings.tile_size
     paster = Paster([item.path for item in job.train], side, rng)
     info = DetectorInfo(
@@ -97,14 +99,14 @@ def _videos(job: DetectorJob, rng: np.random.Generator) -> Course:
         trained_on="pasted animals",
     )
     val = [paster.draw_frame(rng) for _ in range(max(1, min(40, job.settings.tiles // 8)))]
-    return Course(info, job.settings.tiles, lambda _: paster.draw(rng), paster.length * paster.zoom, val)
+    return TrainingSet(info, job.settings.tiles, lambda _: paster.draw(rng), paster.length * paster.zoom, val)
 
 
 def _length(examples: list[Example]) -> float:
     return float(np.median(np.vstack([example.boxes for example in examples])[:, 2:4].max(1)))
 
 
-def _fit(network: Yolo | FasterRcnn, course: Course, job: DetectorJob, rng: np.random.Generator) -> None:
+def _fit(network: Yolo | FasterRcnn, training_set: TrainingSet, job: DetectorJob, rng: np.random.Generator) -> None:
     settings = job.settings
     device = hardware.device()
     network.to(device, memory_format=torch.channels_last).train().requires_grad_()  # type: ignore[call-overload]
@@ -119,12 +121,12 @@ def _fit(network: Yolo | FasterRcnn, course: Course, job: DetectorJob, rng: np.r
         {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0.0},
     ]
     optimizer = torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.99), fused=True)
-    per_epoch = -(-course.per_epoch // settings.batch_size)
+    per_epoch = -(-training_set.per_epoch // settings.batch_size)
     steps = settings.epochs * per_epoch
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (0.05 * steps), 1, (steps - step) / (0.7 * steps))
     )
-    for step, (images, boxes) in enumerate(_batches(course, settings.epochs, settings.batch_size, rng), start=1):
+    for step, (images, boxes) in enumerate(_batches(training_set, settings.epochs, settings.batch_size, rng), start=1):
         loss = network.loss(images.to(device) / 255, [own.to(device) for own in boxes])
         if not loss.isfinite():
             raise InputError("The detector's training diverged. Lower its learning_rate.")
@@ -138,16 +140,18 @@ def _fit(network: Yolo | FasterRcnn, course: Course, job: DetectorJob, rng: np.r
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
 
-def _batches(course: Course, epochs: int, size: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, list[Tensor]]]:
+def _batches(
+    training_set: TrainingSet, epochs: int, size: int, rng: np.random.Generator
+) -> Iterator[tuple[Tensor, list[Tensor]]]:
     """Full batches, each drawn while the one before it trains."""
 
     def draw(indices: list[int]) -> tuple[Tensor, list[Tensor]]:
-        examples = [course.draw(index) for index in indices]
+        examples = [training_set.draw(index) for index in indices]
         images = torch.from_numpy(np.stack([example.picture for example in examples])).permute(0, 3, 1, 2)
         return images, [torch.from_numpy(boxes[(boxes[:, 2:4] > 0).all(1)]).float() for _, boxes in examples]
 
-    shape = -(-course.per_epoch // size), size
-    order = np.vstack([np.resize(rng.permutation(course.per_epoch), shape) for _ in range(epochs)]).tolist()
+    shape = -(-training_set.per_epoch // size), size
+    order = np.vstack([np.resize(rng.permutation(training_set.per_epoch), shape) for _ in range(epochs)]).tolist()
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(draw, order[0])
         for indices in order[1:]:
@@ -160,16 +164,16 @@ def _finder(network: nn.Module, info: DetectorInfo) -> Finder:
     return Finder(info, torch.no_grad()(lambda images: network(torch.from_numpy(images)).numpy()))
 
 
-def _validated(network: nn.Module, course: Course) -> DetectorInfo:
+def _validated(network: nn.Module, training_set: TrainingSet) -> DetectorInfo:
     """The detector's description, with a threshold chosen on the validation pictures, and its scores there."""
-    true = [example.fractions for example in course.val]
+    true = [example.fractions for example in training_set.val]
     if not sum(map(len, true)):
-        return course.info
-    finder = _finder(network, course.info)
-    found = [finder.detect(example.picture, LOWEST_CONFIDENCE) for example in course.val]
+        return training_set.info
+    finder = _finder(network, training_set.info)
+    found = [finder.detect(example.picture, LOWEST_CONFIDENCE) for example in training_set.val]
     threshold = best_threshold(found, true)
     scores = {f"val_{name}": value for name, value in score_boxes(found, true, threshold).items()}
-    return replace(course.info, threshold=threshold, scores=scores)
+    return replace(training_set.info, threshold=threshold, scores=scores)
 
 
 def _compared(network: nn.Module, info: DetectorInfo, test: list[Example]) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-Check = dict[str, Any]
+type Check = dict[str, Any]
 
 _FLOAT_GAP = 1e-3
 _SMALL_AGREEMENT = 0.98

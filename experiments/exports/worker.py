@@ -12,15 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from mozzie.detection import folder as detector_files
+from mozzie.detection import detector_card as detector_files
 from mozzie.detection.boxes import Picture, letterbox, shrunk
 from mozzie.errors import InputError
-from mozzie.experiments.apart import serve
 from mozzie.experiments.exports import app
 from mozzie.experiments.exports.adapters import OVERSAMPLING, AppClassifier, AppDetector, NamedLogits
 from mozzie.experiments.exports.agreement import Check, check_classifier, check_detector
-from mozzie.experiments.exports.command import MANIFEST, Order
+from mozzie.experiments.exports.exporting import MANIFEST, ExportRequest
 from mozzie.experiments.shipping import load_network
+from mozzie.experiments.subprocesses import serve
 from mozzie.media.photos import read_photo
 from mozzie.media.videos import sample_frames
 from mozzie.preparation.cropping import WHOLE, cut
@@ -32,7 +32,7 @@ _MOST_INPUTS, _MOST_SCENES = 1000, 50
 
 
 class Export:
-    def __init__(self, order: Order, out: Path) -> None:
+    def __init__(self, order: ExportRequest, out: Path) -> None:
         self.model, self.out = Model(order.model), out
         self.card, self.network = self.model.card, load_network(order.model)
         self.samples, count = [], 0
@@ -141,7 +141,7 @@ def _planes(rgb: NDArray[Any]) -> NDArray[np.float32]:
     return np.ascontiguousarray(rgb.transpose(2, 0, 1)[None] / 255, np.float32)
 
 
-def work(order: Order, out: Path) -> None:
+def work(order: ExportRequest, out: Path) -> None:
     export = Export(order, out)
     checks = list(getattr(export, order.format)())
     manifest: dict[str, Any] = {"format": order.format, "checked_on": order.checked_on, "checks": checks}
@@ -152,4 +152,4 @@ def work(order: Order, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    serve(Order, work)
+    serve(ExportRequest, work)

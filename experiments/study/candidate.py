@@ -19,7 +19,7 @@ from mozzie.scoring.results import score
 from mozzie.tables.writing import write_table
 from mozzie.terminal import without_passwords
 
-Ending = Literal["complete", "pruned", "failed"]
+type Ending = Literal["complete", "pruned", "failed"]
 
 # How the table is read can name people and places, and the long lists say nothing in a comparison.
 _NOT_LOGGED = {"columns", "missing", "sheet", "searched", "tasks"}

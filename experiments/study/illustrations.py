@@ -65,7 +65,7 @@ def _detectors(study: Study) -> dict[str, pd.DataFrame]:
         return {}
     path, stamp = study.folder.path / "detectors.csv", digest(study.compared_detectors)
     if not path.exists() or study.folder.record.get("detectors") != stamp:
-        from mozzie.experiments.detectors.command import compare_detectors
+        from mozzie.experiments.detectors.benchmarking import compare_detectors
 
         train, val, test = (rows[study.source.folds[0] == role] for role in ("train", "val", "test"))
         with study.stopwatch.stage("detector table"):

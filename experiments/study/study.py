@@ -14,14 +14,14 @@ from mozzie.datamodules.splits import Roles
 from mozzie.errors import InputError, StudyError
 from mozzie.experiments.quiet import quiet
 from mozzie.experiments.sources import Source, Stopwatch, open_source
-from mozzie.experiments.study.folder import RunFolder, open_run_folder
-from mozzie.experiments.study.journal import Journal
+from mozzie.experiments.study.run_folder import RunFolder, open_run_folder
+from mozzie.experiments.study.trial_store import TrialStore
 from mozzie.experiments.study.workers import Workers, make_workers
 from mozzie.files import digest
 from mozzie.terminal import duration, say
 
 if TYPE_CHECKING:
-    from mozzie.experiments.tracking import Runs
+    from mozzie.experiments.mlflow_runs import Runs
 
 SPLIT_KEYS = {"seed", "folds", "validation_share", "splits_from", "searched"}
 
@@ -68,11 +68,11 @@ class Study:
         return notes
 
     @cached_property
-    def runs(self) -> "Runs":
+    def runs(self) -> Runs:
         tags = {"profile": self.experiment.profile, "run_folder": self.folder.path.name, "marks": ", ".join(self.marks)}
         with self.stopwatch.stage("logging"):
             # MLflow takes seconds to import, and a finished study has nothing to tell it.
-            from mozzie.experiments.tracking import Runs
+            from mozzie.experiments.mlflow_runs import Runs
 
             return Runs(self.experiment.name, self.folder.record["id"], tags)
 
@@ -82,10 +82,10 @@ class Study:
         self._exits.callback(workers.close)
         return workers
 
-    def journal(self, directions: list[str]) -> Journal:
+    def trial_store(self, directions: list[str]) -> TrialStore:
         storage = self._engines.storage or f"sqlite:///{(self.folder.path / 'optuna.db').as_posix()}"
         with self.stopwatch.stage("logging"):
-            return Journal(storage, f"{self.experiment.name}-{self.folder.record['id'][:12]}", directions)
+            return TrialStore(storage, f"{self.experiment.name}-{self.folder.record['id'][:12]}", directions)
 
     def raise_failures(self) -> None:
         if self.failures:

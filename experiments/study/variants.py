@@ -22,7 +22,7 @@ def run_variants(study: Study, names: Sequence[str], featured: Sequence[str]) ->
     known = [name for name in experiment.variants if name in names or name in study.folder.record["variants"]]
     for name in known:
         study.folder.admit(name, experiment.settings[name])
-    journal = study.journal(["maximize"])
+    trial_store = study.trial_store(["maximize"])
 
     def attributes(name: str) -> dict[str, Any]:
         return {"variant": name, "folds": len(study.folds_of(experiment.settings[name]))}
@@ -30,7 +30,7 @@ def run_variants(study: Study, names: Sequence[str], featured: Sequence[str]) ->
     def is_whole(name: str) -> bool:
         return all(study.folder.result(name, fold).exists() for fold in range(attributes(name)["folds"]))
 
-    pending = [name for name in names if not (is_whole(name) and journal.is_complete(**attributes(name)))]
+    pending = [name for name in names if not (is_whole(name) and trial_store.is_complete(**attributes(name)))]
     starts = {name: warm_start_folder(study, experiment.settings[name]) for name in pending}
 
     def candidates() -> Iterator[Candidate]:
@@ -39,7 +39,7 @@ def run_variants(study: Study, names: Sequence[str], featured: Sequence[str]) ->
             source, folds, trial = (
                 study.source_of(settings),
                 study.folds_of(settings),
-                journal.enqueued(**attributes(name)),
+                trial_store.enqueued(**attributes(name)),
             )
             yield Candidate(
                 study, name, settings, source, folds, trial, featured=name in featured, warm_start=starts[name]

@@ -1,7 +1,9 @@
 """`mozzie check`: what a data set holds, and what is wrong with it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,11 +11,12 @@ from mozzie.audit.confounding import confound
 from mozzie.audit.copies import copy_sets, describe_copies
 from mozzie.audit.fingerprints import take_fingerprints
 from mozzie.config.data import DataSettings
+from mozzie.config.loading import SHIPPED_FOR, load_experiment
 from mozzie.tables.columns import Columns
 from mozzie.tables.grouping import join_groups
 from mozzie.tables.notes import Notes, counted, some
+from mozzie.tables.opening import media_of, open_data
 from mozzie.tables.samples import Samples, samples_from
-from mozzie.tables.sources import open_data
 
 _USUAL_FOLDS = 5
 _MOST_CLASSES_SHOWN = 100
@@ -35,6 +38,14 @@ class Audit:
             if sentences:
                 parts.append("\n".join([f"{title}:", *(f"- {sentence}" for sentence in sentences)]))
         return "\n\n".join(parts if self.problems else [*parts, "No problems found."])
+
+
+def check(
+    data: str | Path, *, experiment: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Audit:
+    """Without `experiment`, the shipped one for the data's kind of media is used."""
+    settings = load_experiment(experiment or SHIPPED_FOR[media_of(Path(data))], overrides=overrides).base
+    return check_data(Path(data), settings, folds=settings.folds)
 
 
 def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS) -> Audit:
@@ -78,7 +89,7 @@ def _has_specimens(samples: Samples) -> bool:
     return samples.media == "photos" and "no specimen ids" not in samples.marks
 
 
-def _count(samples: Samples, task: str, groups: "pd.Series[str]") -> pd.DataFrame:
+def _count(samples: Samples, task: str, groups: pd.Series[str]) -> pd.DataFrame:
     labels = samples.rows[task]
     counts: dict[str, pd.Series[int]] = {samples.media: labels.value_counts()}
     if _has_specimens(samples):

@@ -16,7 +16,7 @@ class Confound(NamedTuple):
     chance: float
 
 
-def confound(values: "pd.Series[str]", labels: "pd.Series[str]", units: "pd.Series[str]") -> Confound | None:
+def confound(values: pd.Series[str], labels: pd.Series[str], units: pd.Series[str]) -> Confound | None:
     """How well `values` predict `labels`, if that is half way from chance to perfect and no fluke (p <= 0.005).
 
     Each unit counts once and is left out of its own guess, so ids and file names give nothing away.

@@ -41,7 +41,7 @@ def inspect_files(samples: Samples) -> Samples:
     return replace(samples, rows=rows, notes=(*samples.notes, *notes))
 
 
-def copy_sets(fingerprints: Fingerprints, paths: "pd.Series[str]") -> "pd.Series[int]":
+def copy_sets(fingerprints: Fingerprints, paths: pd.Series[str]) -> pd.Series[int]:
     """For each file, the position of the first among itself and its copies."""
     positions = np.arange(len(paths))
     _, firsts, kinds = np.unique(fingerprints.digests, return_index=True, return_inverse=True)
@@ -59,7 +59,7 @@ def copy_sets(fingerprints: Fingerprints, paths: "pd.Series[str]") -> "pd.Series
     return pd.Series(positions[exact], index=paths.index)
 
 
-def _confirmed(pairs: NDArray[np.intp], paths: "pd.Series[str]") -> Iterator[list[int]]:
+def _confirmed(pairs: NDArray[np.intp], paths: pd.Series[str]) -> Iterator[list[int]]:
     for start in range(0, len(pairs), _CLOSE_UPS_AT_ONCE):
         block = pairs[start : start + _CLOSE_UPS_AT_ONCE]
         files, places = np.unique(block, return_inverse=True)
@@ -67,7 +67,7 @@ def _confirmed(pairs: NDArray[np.intp], paths: "pd.Series[str]") -> Iterator[lis
         yield from block[alike_close_up(close_ups[places[:, 0]], close_ups[places[:, 1]])].tolist()
 
 
-def describe_copies(samples: Samples, sets: "pd.Series[int]", limit: int = 2) -> list[str]:
+def describe_copies(samples: Samples, sets: pd.Series[int], limit: int = 2) -> list[str]:
     """Sentences on the copies that `sets` marks: first which they are, then those whose labels disagree."""
     copied = sets.duplicated(keep=False)
     if not copied.any():

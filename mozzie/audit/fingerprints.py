@@ -43,7 +43,7 @@ class Fingerprints:
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
             raise InputError(f"Cannot read the fingerprints in {path}: {error}.") from error
 
-    def found_in(self, known: "Fingerprints") -> NDArray[np.bool_]:
+    def found_in(self, known: Fingerprints) -> NDArray[np.bool_]:
         """For each of these files, whether it or a near copy is among the `known`."""
         seen = set(known.digests.tolist()) - {""}
         found = np.array([own in seen for own in self.digests.tolist()], dtype=bool)

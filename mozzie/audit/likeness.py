@@ -16,7 +16,7 @@ _NEIGHBOURS = 8
 _WORST_SPOT = 8
 _OVERALL = 2.5
 _PAIRS_AT_ONCE = 1024
-Levels = NDArray[np.float32]
+type Levels = NDArray[np.float32]
 
 
 def near_copies(thumbnails: NDArray[np.uint8], known: NDArray[np.uint8] | None = None) -> NDArray[np.intp]:

@@ -18,9 +18,9 @@ def _split(value: object) -> object:
 
 
 # A list, or a single entry on its own.
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+type Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 # A list, or one string with commas.
-Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+type Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 
 
 class Task(Frozen):

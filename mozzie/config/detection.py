@@ -1,6 +1,4 @@
-"""Settings of the detectors, and of the pictures that a video is turned into."""
-
-from typing import Literal
+"""Settings of the detectors."""
 
 from pydantic import Field
 
@@ -21,13 +19,3 @@ class DetectorSettings(Frozen):
     tiles: int = Field(512, ge=2)
     batch_size: int = Field(16, ge=2)
     learning_rate: float = Field(2e-3, gt=0)
-
-
-class ViewSettings(Frozen):
-    mask: Literal["yolo", "background", "motion", "none", "trails", "kinematics"] = "yolo"
-    frames: int = Field(32, ge=1)
-    trail_seconds: float = Field(10.0, gt=0)
-    # Frames a second. It replaces the file's own timing, and is needed where the file has none.
-    frame_rate: float | None = Field(None, gt=0)
-    # Millimetres per pixel. Without it, lengths are shares of the frame's diagonal.
-    scale: float | None = Field(None, gt=0)

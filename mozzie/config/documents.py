@@ -2,15 +2,13 @@
 
 from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from bs4 import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 
 from mozzie.errors import InputError, did_you_mean
-
-Model = TypeVar("Model", bound=BaseModel)
 
 MAX_YAML_BYTES = 16_000_000
 MAX_YAML_VALUES = 1_000_000
@@ -59,7 +57,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return document
 
 
-def validate(model: type[Model], values: object, source: str) -> Model:
+def validate[Model: BaseModel](model: type[Model], values: object, source: str) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

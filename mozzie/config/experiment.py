@@ -10,9 +10,9 @@ from mozzie.config.settings import Settings
 
 BACKGROUND, MAJORITY = CONTROLS = "background_only", "majority"  # scored beside the variants
 
-Overrides = dict[str, Any]
+type Overrides = dict[str, Any]
 # A variant's name is also a folder's name.
-VariantName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]{0,63}$")]
+type VariantName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]{0,63}$")]
 
 
 class Variant(Frozen):

@@ -119,7 +119,7 @@ def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None
 
 def _lineage(source: str | Path, folder: Path, depth: int = 0) -> list[Overrides]:
     """The documents from the first ancestor down to `source`."""
-    shipped = Path(str(files("mozzie"))) / "experiments" / "configs" / f"{source}.yaml"
+    shipped = Path(str(files("mozzie.experiments"))) / "configs" / f"{source}.yaml"
     path = shipped if source in SHIPPED else folder / source
     if not path.is_file():
         hint = did_you_mean(str(source), SHIPPED)

@@ -4,9 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from mozzie.config.answers import AnswerSettings
 from mozzie.config.base import Frozen
 from mozzie.config.data import DataSettings
-from mozzie.config.detection import DetectorSettings, ViewSettings
+from mozzie.config.detection import DetectorSettings
+from mozzie.config.view import ViewSettings
 
 
 class Augmentation(Frozen):
@@ -42,7 +44,7 @@ class ClipSettings(Frozen):
         return prompts
 
 
-class Settings(DataSettings):
+class Settings(AnswerSettings, DataSettings):
     """docs/configuration.md describes each key."""
 
     # Folds
@@ -95,12 +97,6 @@ class Settings(DataSettings):
     monitor: Literal["val_accuracy", "val_loss", "train_loss"] | None = None
     patience: int = Field(10, ge=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-
-    # Answers
-    calibrate: bool = True
-    cutoff: float | None = Field(None, ge=0, le=1)
-    max_omitted: float = Field(0.1, ge=0, lt=1)
-    vote: bool = False
 
     # Running
     devices: int = Field(1, ge=1)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 # OpenCV's stubs give no element type, so pictures carry none either. They are uint8 unless a name says otherwise.
-Picture = NDArray[Any]
-Boxes = NDArray[Any]
+type Picture = NDArray[Any]
+type Boxes = NDArray[Any]
 
 
 def corners(boxes: Boxes) -> Boxes:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from mozzie import parallel
 from mozzie.detection.boxes import Boxes, Picture, clipped, letterbox, overlaps, suppress, transformed, zoomed
-from mozzie.detection.folder import GRAPH, INFO, DetectorInfo, read_info
+from mozzie.detection.detector_card import GRAPH, INFO, DetectorInfo, read_info
 from mozzie.files import digest, file_digest
 from mozzie.graphs import open_graph
 
 # float32 RGB [batch, 3, side, side] in [0, 1] -> [batch, 4 + classes, candidates], boxes in pixels
-Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+type Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 TILE_OVERLAP_LIMIT = 0.4  # Animals in a crowd overlap by less than this; two boxes on one animal, by more.
 CORE_SLACK = 2  # Pixels by which a tile answers beyond its core, so that no animal falls between two.

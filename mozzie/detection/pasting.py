@@ -65,7 +65,7 @@ class Paster:
         self.stages = [stage._replace(picture=zoomed(stage.picture, self.zoom)) for stage in typical]
 
     def draw(self, rng: np.random.Generator) -> Example:
-        return self._compose(self.side, rng.choice([0, 1, 2, 3, 5, 7], p=[0.15, 0.2, 0.2, 0.2, 0.15, 0.1]), rng)
+        return self._compose(self.side, int(rng.choice([0, 1, 2, 3, 5, 7], p=[0.15, 0.2, 0.2, 0.2, 0.15, 0.1])), rng)
 
     def draw_frame(self, rng: np.random.Generator) -> Example:
         """A larger picture at the videos' own scale, to score a detector on."""

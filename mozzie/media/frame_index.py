@@ -34,7 +34,7 @@ def index_from_table(stream: av.VideoStream, file_size: int) -> FrameIndex | Non
     return FrameIndex(len(stamps), (stamps - stamps[0] + stream.start_time).tolist(), keyframes)
 
 
-def index_from_packets(packets: Iterable["av.Packet[av.VideoStream]"], *, stamped: bool) -> FrameIndex:
+def index_from_packets(packets: Iterable[av.Packet[av.VideoStream]], *, stamped: bool) -> FrameIndex:
     """From packets that start at a keyframe."""
     stamps: list[int | None] = []
     keyframes, shown_at = [], []

@@ -59,10 +59,10 @@ def stream_frames(path: Path, *, grey: bool = False, start: int = 0) -> Iterator
 
 def sample_frames(path: Path, count: int, *, grey: bool = False) -> list[Frame]:
     """`count` frames spread evenly from the first to the last, or all of them if there are fewer."""
-    return [clip[-1] for clip in sample_clips(path, count, grey=grey)]
+    return [clip[-1] for clip in sample_sequences(path, count, grey=grey)]
 
 
-def sample_clips(
+def sample_sequences(
     path: Path, count: int, *, frames_before: int = 0, seconds_before: float = 0.0, grey: bool = False
 ) -> Iterator[list[Frame]]:
     """The frames of `sample_frames`, each at the end of a list of those that lead up to it.
@@ -153,7 +153,7 @@ class _Video:
             position = found[0]
             yield self._convert(*found, grey)
 
-    def packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
+    def packets(self) -> Iterator[av.Packet[av.VideoStream]]:
         """The packets from the next keyframe on, to the end of the file or to where it was cut off."""
         damaged = None  # Held back, since half a last packet costs the frames that the decoder is working on.
         try:
@@ -166,7 +166,7 @@ class _Video:
                 elif packet.size:
                     damaged = None
                     yield packet
-        except (av.InvalidDataError, av.EOFError):
+        except av.InvalidDataError, av.EOFError:
             _warn_of_damage(self.path)
 
     def _seek(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
@@ -202,7 +202,7 @@ class _Video:
         if self.origin is None:
             raise self._empty()
 
-    def _decode_packet(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
+    def _decode_packet(self, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
         try:
             frames = self.stream.decode(packet)
         except av.InvalidDataError:

@@ -10,7 +10,7 @@ from mozzie.detection.boxes import Picture, letterbox
 from mozzie.detection.detector import Detector
 from mozzie.media.photos import photo_size, read_photo
 
-Box = tuple[float, float, float, float]  # cx, cy, w, h as fractions of the upright photo
+type Box = tuple[float, float, float, float]  # cx, cy, w, h as fractions of the upright photo
 WHOLE: Box = (0.5, 0.5, 1.0, 1.0)
 
 # A first decode this many times the input's side serves the detector and, for most boxes, the crop too.

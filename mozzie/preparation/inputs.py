@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mozzie.config.data import BOX_COLUMNS
-from mozzie.config.detection import ViewSettings
+from mozzie.config.view import ViewSettings
 from mozzie.detection.detector import Detector
 from mozzie.parallel import in_threads
 from mozzie.preparation.cropping import Box, crop_photo
@@ -50,7 +50,7 @@ class Inputs:
         columns = [pd.Index(names).get_indexer(pd.Index(self.rows[task])) for task, names in self.classes.items()]
         return np.stack(columns, axis=1).astype(np.int64)
 
-    def first_tasks(self, count: int | None) -> "Inputs":
+    def first_tasks(self, count: int | None) -> Inputs:
         return replace(self, classes=dict(list(self.classes.items())[:count]))
 
 

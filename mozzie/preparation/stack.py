@@ -18,7 +18,7 @@ from mozzie.files import atomic, digest
 _VERSION = 1
 
 # Some rows of the array, and a plain value to keep with them.
-Piece = tuple[NDArray[Any], Any]
+type Piece = tuple[NDArray[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Stack:
             return np.empty(shape, self.index["dtype"])
         return np.memmap(self.folder / "array.bin", self.index["dtype"], "r", shape=shape).view(np.ndarray)
 
-    def __reduce__(self) -> tuple[type["Stack"], tuple[Path]]:
+    def __reduce__(self) -> tuple[type[Stack], tuple[Path]]:
         """Workers get the path, not the contents."""
         return Stack, (self.folder,)
 

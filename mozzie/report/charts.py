@@ -40,7 +40,7 @@ _PALETTE = (
 )
 _PICTURE_SIDE = 480
 
-Curves = Mapping[str, tuple[ArrayLike, ArrayLike]]  # x and y, by the name in the legend
+type Curves = Mapping[str, tuple[ArrayLike, ArrayLike]]  # x and y, by the name in the legend
 
 
 @dataclass(frozen=True)

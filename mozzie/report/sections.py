@@ -30,7 +30,7 @@ class Section:
     confusions: Sequence[Confusion] = ()
     charts: Sequence[Chart] = ()
     galleries: Sequence[Gallery] = ()
-    folded: Sequence["Section"] = ()  # closed until the reader opens them
+    folded: Sequence[Section] = ()  # closed until the reader opens them
 
     def __bool__(self) -> bool:
         return any((self.tables, self.confusions, self.charts, self.galleries, self.folded))

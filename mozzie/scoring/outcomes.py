@@ -9,7 +9,7 @@ import pandas as pd
 
 from mozzie.scoring.resampling import Groups
 
-Classes = Mapping[str, Sequence[str]]
+type Classes = Mapping[str, Sequence[str]]
 
 LEVELS = "image", "specimen", "pipeline", "frame", "video"
 HEADLINE_LEVELS = "image", "video"  # the levels that one quotes

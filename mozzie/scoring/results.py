@@ -13,7 +13,7 @@ from mozzie.scoring.resampling import ALPHA, Estimate, imagined_group
 COLUMNS = ["variant", "task", "level", "metric", "value", "low", "high"]
 CALIBRATION_BINS = 15
 
-Score = tuple[str, float, float, float]  # metric, value, low, high
+type Score = tuple[str, float, float, float]  # metric, value, low, high
 
 
 def score(predictions: pd.DataFrame, classes: Classes, *, vote: bool = False) -> pd.DataFrame:

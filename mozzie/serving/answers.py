@@ -13,7 +13,7 @@ from mozzie.serving.card import Card
 from mozzie.serving.items import Item
 from mozzie.tables.rules import apply_rules
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 class Observation(NamedTuple):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field, ValidationError
 
 from mozzie.config.base import Frozen
-from mozzie.config.detection import ViewSettings
+from mozzie.config.view import ViewSettings
 from mozzie.errors import InputError
 
 FORMAT_VERSION = 1

@@ -14,7 +14,7 @@ from mozzie.media.finding import SUFFIXES, TABLE_SUFFIXES, find_media
 from mozzie.preparation.cropping import Box
 from mozzie.serving.card import Card
 
-Given = str | PathLike[str] | NDArray[np.uint8]
+type Given = str | PathLike[str] | NDArray[np.uint8]
 
 
 class Item(NamedTuple):

@@ -38,7 +38,7 @@ class Model:
         # [classes, width]. If set, a CLIP model answers by these embeddings of other prompts.
         self.prompt_vectors: NDArray[np.float32] | None = None
 
-    def predict(self, inputs: Given | Iterable[Given], *, per: str = "file", detect: bool = False) -> "pd.DataFrame":
+    def predict(self, inputs: Given | Iterable[Given], *, per: str = "file", detect: bool = False) -> pd.DataFrame:
         """The answers for files, folders, tables or RGB arrays: a row `per` file, specimen or frame.
 
         A table's boxes are used where it has them, unless `detect` is set.

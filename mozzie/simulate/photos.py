@@ -11,7 +11,7 @@ from PIL import Image
 
 from mozzie.errors import InputError
 from mozzie.simulate.anatomy import SPECIES, Pen, Species, draw_insect, individual
-from mozzie.simulate.folder import claim, seeded, write_labels
+from mozzie.simulate.output import claim, seeded, write_labels
 from mozzie.terminal import progress
 
 _SEXES = {"Female": 0.72, "Male": 0.28}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mozzie.errors import InputError
 from mozzie.simulate.flight import ANIMALS, FPS, SCENARIOS, fly
-from mozzie.simulate.folder import POSITIONS, claim, seeded, write_labels
+from mozzie.simulate.output import POSITIONS, claim, seeded, write_labels
 from mozzie.terminal import progress
 
 _PATCH = np.arange(-4, 5)  # pixels around an animal that it can darken

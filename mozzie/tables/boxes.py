@@ -13,10 +13,10 @@ from mozzie.tables.columns import Columns
 
 _FORMS = (BOX_COLUMNS, ["left", "top", "right", "bottom"], ["left", "top", "w", "h"])
 _OVERHANG = 0.1  # How far a box may reach past the photo's edge, as a fraction, and be trimmed.
-Numbers = NDArray[np.float64]
+type Numbers = NDArray[np.float64]
 
 
-def read_boxes(columns: Columns, paths: "pd.Series[str]", *, stored: bool, strict: bool) -> Numbers:
+def read_boxes(columns: Columns, paths: pd.Series[str], *, stored: bool, strict: bool) -> Numbers:
     """[rows, 4] of cx, cy, w, h, NaN for none. `stored` boxes were drawn before EXIF turned the photo.
 
     Unless `strict`, a pixel box on a photo that cannot be read is NaN too.
@@ -78,7 +78,7 @@ def _numbers(columns: Columns, name: str) -> Numbers:
 
 
 def _headers(
-    columns: Columns, paths: "pd.Series[str]", needed: NDArray[np.bool_], strict: bool
+    columns: Columns, paths: pd.Series[str], needed: NDArray[np.bool_], strict: bool
 ) -> tuple[Numbers, NDArray[np.int64]]:
     """Each needed photo's upright sides and EXIF orientation."""
     sides, orientations = np.full((len(paths), 2), np.nan), np.ones(len(paths), dtype=np.int64)

@@ -55,7 +55,7 @@ def expected_headers(settings: DataSettings) -> set[str]:
     return {*SYNONYMS, *settings.task_names, *(header for headers in lists for header in headers)}
 
 
-def joined(parts: list["pd.Series[str]"], separator: str = "/") -> "pd.Series[str]":
+def joined(parts: list[pd.Series[str]], separator: str = "/") -> pd.Series[str]:
     return reduce(lambda left, right: left + separator + right, parts)
 
 
@@ -82,18 +82,18 @@ class Columns:
     def headers(self, name: str) -> list[str]:
         return [self._headers[position] for position in self._positions(name)]
 
-    def text(self, name: str) -> "pd.Series[str]":
+    def text(self, name: str) -> pd.Series[str]:
         """The cells of the column, or of several joined by a space."""
         parts = self.parts(name)
         if len(parts) == 1:
             return parts[0]
         return joined([part.mask(self.is_blank(part), "") for part in parts], " ").str.strip()
 
-    def parts(self, name: str) -> list["pd.Series[str]"]:
+    def parts(self, name: str) -> list[pd.Series[str]]:
         """The one or more columns behind a name that the user gave, which must exist."""
         return [self.table.iloc[:, position] for position in self._positions(name) or (self._require(name),)]
 
-    def is_blank(self, cells: "pd.Series[str]") -> "pd.Series[bool]":
+    def is_blank(self, cells: pd.Series[str]) -> pd.Series[bool]:
         """Empty cells, a lone dash or question mark, and words such as N/A."""
         keys = {word: plain(word) for word in cells.unique().tolist()}
         return cells.isin([word for word, key in keys.items() if key in self.missing or not key.strip("-?./")])

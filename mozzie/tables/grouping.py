@@ -10,19 +10,19 @@ from mozzie.tables.columns import SUBFOLDER, Columns, joined
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.spelling import header_key, tidy
 
-Labels = dict[str, "pd.Series[str]"]
+type Labels = dict[str, pd.Series[str]]
 
 _NO_COHORTS = "no cohorts"
 
 
 class Grouping(NamedTuple):
-    unit: "pd.Series[str]"
-    group: "pd.Series[str]"
+    unit: pd.Series[str]
+    group: pd.Series[str]
     marks: list[str]
 
 
 def group_rows(
-    columns: Columns, files: "pd.Series[str]", labels: Labels, settings: DataSettings, notes: Notes
+    columns: Columns, files: pd.Series[str], labels: Labels, settings: DataSettings, notes: Notes
 ) -> Grouping:
     """Each row's unit and group. `files` names each file in one way."""
     file_names = {"file", settings.file_column, *map(header_key, columns.headers(settings.file_column))}
@@ -53,8 +53,8 @@ def group_rows(
 
 
 def _specimens(
-    columns: Columns, files: "pd.Series[str]", per_file: bool, notes: Notes
-) -> tuple["pd.Series[str]", list[str]]:
+    columns: Columns, files: pd.Series[str], per_file: bool, notes: Notes
+) -> tuple[pd.Series[str], list[str]]:
     """Each photo's specimen, and the marks that follow."""
     if not columns.has("specimen") or ((ids := _identifiers(columns, ["specimen"], {})) == "").all():
         return files, ["no specimen ids"]
@@ -87,13 +87,13 @@ def _by_cohort(
     return ["cohort"] if by_cohort else names, ["split by video"] if per_file else []
 
 
-def _identifiers(columns: Columns, names: list[str], labels: Labels) -> "pd.Series[str]":
+def _identifiers(columns: Columns, names: list[str], labels: Labels) -> pd.Series[str]:
     """The cells of the columns, joined; "" where any is blank. Case and stray spaces make no new id."""
     parts = [part for name in names for part in ([labels[name]] if name in labels else columns.parts(name))]
     return unified(joined(parts).mask(np.any([columns.is_blank(part) for part in parts], axis=0), ""))
 
 
-def unified(cells: "pd.Series[str]") -> "pd.Series[str]":
+def unified(cells: pd.Series[str]) -> pd.Series[str]:
     """The cells, with those that differ only in case or spaces spelled like the first of them."""
     codes, values = cells.factorize()
     first: dict[str, str] = {}
@@ -101,7 +101,7 @@ def unified(cells: "pd.Series[str]") -> "pd.Series[str]":
     return pd.Series(pd.array(spellings, dtype="str").take(codes), index=cells.index)
 
 
-def join_groups(group: "pd.Series[str]", link: "pd.Series[str] | pd.Series[int]") -> "pd.Series[str]":
+def join_groups(group: pd.Series[str], link: pd.Series[str] | pd.Series[int]) -> pd.Series[str]:
     """Merge the groups of rows that share a `link`. A merged group takes the first of its names in sort order."""
     (groups, names), (links, kinds) = group.factorize(sort=True), link.factorize()
     pairs = np.unique(links * len(names) + groups)
@@ -117,7 +117,7 @@ def join_groups(group: "pd.Series[str]", link: "pd.Series[str] | pd.Series[int]"
     return pd.Series(names.take(leaders[component[groups]]), index=group.index)
 
 
-def _confounded(cohorts: "pd.Series[str]", labels: "pd.Series[str]") -> bool:
+def _confounded(cohorts: pd.Series[str], labels: pd.Series[str]) -> bool:
     known = (cohorts != "") & (labels != "")
     spread = cohorts[known].groupby(labels[known]).nunique()
     return len(spread) > 1 and cohorts[known].nunique() > 1 and int((spread > 1).sum()) < 2

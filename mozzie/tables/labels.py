@@ -15,9 +15,7 @@ _WHOLE_NUMBER = re.compile(r"(?<=\d)[.,]0+$")
 _MOST_CLASSES_TO_COMPARE = 500
 
 
-def read_labels(
-    name: str, cells: "pd.Series[str]", blank: "pd.Series[bool]", task: Task, notes: Notes
-) -> "pd.Series[str]":
+def read_labels(name: str, cells: pd.Series[str], blank: pd.Series[bool], task: Task, notes: Notes) -> pd.Series[str]:
     """Each cell's class, or "" where it is `blank` and the task lists no such class."""
     listed = {plain(spelling): label for label, others in task.classes.items() for spelling in (*others, label)}
     counts = {str(cell): int(count) for cell, count in cells.value_counts().sort_index().items()}
@@ -48,7 +46,7 @@ def read_labels(
     return cells.map(found | dict.fromkeys(unlabelled, "")).astype("str")
 
 
-def classes_in(labels: "pd.Series[str]", task: Task) -> list[str]:
+def classes_in(labels: pd.Series[str], task: Task) -> list[str]:
     """The classes that occur: first in the order of the config, then the rest, sorted."""
     found = set(labels.unique().tolist()) - {""}
     return [label for label in task.classes if label in found] + sorted(found - set(task.classes))

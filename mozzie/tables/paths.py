@@ -11,7 +11,7 @@ from pathlib import Path
 from mozzie.media.finding import find_media
 
 _ABSOLUTE = re.compile(r"/|~|[A-Za-z]:/|\w+://")
-Parts = tuple[str, ...]
+type Parts = tuple[str, ...]
 
 
 class FileFinder:

@@ -21,7 +21,7 @@ MAX_ROWS = 5_000_000
 MAX_BYTES = 1_000_000_000
 _HEADER_SEARCH_ROWS = 100
 
-Rows = list[list[str]]
+type Rows = list[list[str]]
 
 
 def read_table(

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from mozzie.config.data import Task
 
 # Task -> other task -> that one's classes for which the first has no answer.
-Rules = Mapping[str, Mapping[str, tuple[str, ...] | list[str]]]
+type Rules = Mapping[str, Mapping[str, tuple[str, ...] | list[str]]]
 
 
-def rules_of(tasks: Mapping[str, "Task"]) -> Rules:
+def rules_of(tasks: Mapping[str, Task]) -> Rules:
     return {name: task.not_applicable for name, task in tasks.items() if task.not_applicable}
 
 

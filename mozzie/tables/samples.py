@@ -13,8 +13,8 @@ from mozzie.tables.columns import Columns, joined
 from mozzie.tables.grouping import group_rows, unified
 from mozzie.tables.labels import classes_in, read_labels
 from mozzie.tables.notes import Notes, counted, some
+from mozzie.tables.opening import open_data
 from mozzie.tables.rules import not_applicable, rules_of
-from mozzie.tables.sources import open_data
 
 _OUR_COLUMNS = frozenset({"file", "path", "row", "unit", "group", "digest", *BOX_COLUMNS})
 
@@ -56,7 +56,7 @@ def read_samples(data: Path, settings: DataSettings, *, labelled: bool = True) -
 
 
 def samples_from(
-    columns: Columns, paths: "pd.Series[str]", settings: DataSettings, notes: Notes, *, labelled: bool
+    columns: Columns, paths: pd.Series[str], settings: DataSettings, notes: Notes, *, labelled: bool
 ) -> Samples:
     if taken := (_OUR_COLUMNS - {"file", "group"}) & set(settings.slice_by) | _OUR_COLUMNS & set(settings.task_names):
         raise InputError(f"mozzie uses the name '{min(taken)}' itself. Give that column another under `columns`.")
@@ -80,7 +80,7 @@ def samples_from(
     return Samples(settings.media, rows.reset_index(drop=True), classes, tuple(marks), tuple(notes.sentences), table)
 
 
-def _read_tasks(columns: Columns, settings: DataSettings, notes: Notes, needed: bool) -> dict[str, "pd.Series[str]"]:
+def _read_tasks(columns: Columns, settings: DataSettings, notes: Notes, needed: bool) -> dict[str, pd.Series[str]]:
     names = settings.task_names
     if not any(map(columns.has, names)) and columns.has("class"):
         columns.adopt(names[0], like="class")

@@ -20,7 +20,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
 
 
-def write_table(frame: "pd.DataFrame", path: Path) -> None:
+def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a workbook, a TSV or else a CSV file, by the suffix, whole or not at all."""
     suffix = path.suffix.lower()
     if suffix == ".xlsx" and len(frame) > _SHEET_ROWS:
@@ -32,7 +32,7 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
             _escaped(frame).to_csv(draft, index=False, sep="\t" if suffix == ".tsv" else ",", lineterminator="\n")
 
 
-def _escaped(frame: "pd.DataFrame") -> "pd.DataFrame":
+def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.rename(columns=lambda name: as_text(str(name)))
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         changes = {cell: as_text(cell) for cell in frame[name].unique().tolist() if isinstance(cell, str)}
@@ -41,7 +41,7 @@ def _escaped(frame: "pd.DataFrame") -> "pd.DataFrame":
     return frame
 
 
-def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
+def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 

@@ -10,28 +10,28 @@ import numpy as np
 from mozzie.detection.boxes import Boxes, Picture, corners
 from mozzie.detection.detector import Detector
 from mozzie.detection.scene import levelled, study_scene
-from mozzie.media.videos import sample_clips, stream_frames
+from mozzie.media.videos import sample_sequences, stream_frames
 from mozzie.tracking.locating import DetectorLocator
 
-Masks = Iterator[tuple[int, Picture]]  # Each sampled frame's number, and its mask at full resolution.
+type Masks = Iterator[tuple[int, Picture]]  # Each sampled frame's number, and its mask at full resolution.
 
 
 def detector_masks(path: Path, count: int, detector: Detector) -> Masks:
     locator = DetectorLocator(detector)
-    for (frame,) in sample_clips(path, count, grey=locator.grey):
+    for (frame,) in sample_sequences(path, count, grey=locator.grey):
         grey = frame.pixels if locator.grey else cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY)
         yield frame.number, _bodies(grey, locator(frame.pixels))
 
 
 def background_masks(path: Path, count: int) -> Masks:
     scene = study_scene(path)
-    for (frame,) in sample_clips(path, count, grey=True):
+    for (frame,) in sample_sequences(path, count, grey=True):
         yield frame.number, _without_specks(scene.foreground(frame.pixels))
 
 
 def motion_masks(path: Path, count: int) -> Masks:
     """Where a frame differs from the one before it. The first frame is compared with the second."""
-    for clip in sample_clips(path, count, frames_before=1, grey=True):
+    for clip in sample_sequences(path, count, frames_before=1, grey=True):
         other = clip[0] if len(clip) > 1 else next(islice(stream_frames(path, grey=True), 1, 2), clip[0])
         difference = cv2.absdiff(clip[-1].pixels, levelled(other.pixels, clip[-1].pixels))
         threshold = max(20.0, 4 * float(np.quantile(difference[::5, ::5], 0.9)))

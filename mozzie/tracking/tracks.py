@@ -18,7 +18,7 @@ from mozzie.files import atomic, digest, file_digest
 from mozzie.media.videos import probe, stream_frames
 from mozzie.tracking.locating import DetectorLocator, MotionLocator
 
-Rows = NDArray[Any]
+type Rows = NDArray[Any]
 # x and y count from the middle of the top left pixel.
 ROW = np.dtype([("frame", "<i4"), ("track", "<i4"), ("time", "<f8"), ("x", "<f4"), ("y", "<f4")])
 

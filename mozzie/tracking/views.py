@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mozzie.config.detection import ViewSettings
+from mozzie.config.view import ViewSettings
 from mozzie.detection.boxes import Picture, shrunk
 from mozzie.detection.detector import Detector
 from mozzie.detection.scene import ranked, study_scene
 from mozzie.errors import InputError, NoFrameRateError
-from mozzie.media.videos import probe, sample_clips, sample_frames
+from mozzie.media.videos import probe, sample_frames, sample_sequences
 from mozzie.tracking import masks
 from mozzie.tracking.kinematics import STATISTICS, occupancy_of, statistics
 from mozzie.tracking.tracks import Tracks, find_tracks
@@ -42,7 +42,9 @@ def video_inputs(path: Path, view: ViewSettings, size: int, detector: Detector |
             moments = trail_moments(tracks, view.frames, view.trail_seconds)
             pictures = {moment: draw_trails(tracks, moment, view.trail_seconds, size) for moment in moments}
         case "none":
-            pictures = {frame.number: shrunk(frame.pixels, size, size) for (frame,) in sample_clips(path, view.frames)}
+            pictures = {
+                frame.number: shrunk(frame.pixels, size, size) for (frame,) in sample_sequences(path, view.frames)
+            }
         case _:
             pictures = {number: masks.as_input(mask, size) for number, mask in _masks(path, view, detector)}
     return VideoInputs(np.stack(list(pictures.values())), list(pictures))

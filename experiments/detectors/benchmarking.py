@@ -12,18 +12,18 @@ import pandas as pd
 from mozzie.config.detection import DetectorSettings
 from mozzie.config.loading import SHIPPED_FOR, load_experiment
 from mozzie.datamodules.splits import make_folds
+from mozzie.detection.annotations import annotated_media, read_annotations
 from mozzie.detection.boxes import Boxes, Picture
 from mozzie.detection.detector import Detector
-from mozzie.detection.folder import GRAPH, INFO, WEIGHTS, read_info
+from mozzie.detection.detector_card import GRAPH, INFO, WEIGHTS, read_info
 from mozzie.detection.pasting import Paster
 from mozzie.detection.scores import LOWEST_CONFIDENCE, constant_box, score_boxes
 from mozzie.detection.sheet import box_sheet
-from mozzie.detection.sources import annotated_media, read_annotations
 from mozzie.errors import InputError
 from mozzie.experiments.detectors.job import run_job
 from mozzie.experiments.detectors.training import annotated, bootstrap_detector, boxes_job, fit_detector, given_detector
-from mozzie.experiments.study.folder import require_free_folder
-from mozzie.experiments.tracking import log_run
+from mozzie.experiments.mlflow_runs import log_run
+from mozzie.experiments.study.run_folder import require_free_folder
 from mozzie.files import atomic
 from mozzie.media.videos import sample_frames
 from mozzie.tables.samples import Samples

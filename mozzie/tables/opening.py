@@ -40,7 +40,7 @@ def _read(table: Path, settings: DataSettings) -> pd.DataFrame:
     return read_table(table, expected=expected_headers(settings), sheet=settings.sheet, encoding=settings.encoding)
 
 
-def open_data(data: Path, settings: DataSettings, notes: Notes, *, labelled: bool) -> tuple[Columns, "pd.Series[str]"]:
+def open_data(data: Path, settings: DataSettings, notes: Notes, *, labelled: bool) -> tuple[Columns, pd.Series[str]]:
     """The table, and each row's absolute path. Only if `labelled` must the files exist."""
     data = _table_in(data)
     if data.is_dir():
@@ -66,7 +66,7 @@ def _table_in(data: Path) -> Path:
     return tables[0] if tables else data
 
 
-def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: bool) -> "pd.Series[str]":
+def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: bool) -> pd.Series[str]:
     files = columns.text(settings.file_column)
     finder = FileFinder(columns.path.absolute().parent.resolve(), SUFFIXES[settings.media])
     looked = [finder.literal(file) for file in files.tolist()]
@@ -103,9 +103,7 @@ def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: 
     return paths
 
 
-def _open_folder(
-    folder: Path, settings: DataSettings, notes: Notes, labelled: bool
-) -> tuple[Columns, "pd.Series[str]"]:
+def _open_folder(folder: Path, settings: DataSettings, notes: Notes, labelled: bool) -> tuple[Columns, pd.Series[str]]:
     root, suffixes = folder.resolve(), SUFFIXES[settings.media]
     everything = [path.relative_to(root) for path in find_media(root, None)]
     files = [file for file in everything if file.suffix.lower() in suffixes]

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from mozzie.config.loading import require_known
 from mozzie.errors import InputError, StudyError
-from mozzie.experiments.apart import run_apart
 from mozzie.experiments.exports.app import require_fit
 from mozzie.experiments.job import HOLDOUT
+from mozzie.experiments.subprocesses import run_in_subprocess
 from mozzie.files import atomic
 from mozzie.serving.card import find_model, read_card
 from mozzie.terminal import say
@@ -21,7 +21,7 @@ FORMATS = "onnx", "litert", "vectorcam"
 MANIFEST = "export.json"
 
 
-class Order(BaseModel):
+class ExportRequest(BaseModel):
     model: Path
     format: str
     data: Path
@@ -52,8 +52,8 @@ def export(model: str | Path, out: str | Path, *, format: str = "onnx", data: st
         made = Path(name) / "made"
         made.mkdir()
         samples, checked_on = (Path(data), "given samples") if data else _own_samples(folder, card.media, Path(name))
-        order = Order(model=folder, format=format, data=samples.resolve(), checked_on=checked_on)
-        run_apart("mozzie.experiments.exports.worker", order, made, "Exporting")
+        order = ExportRequest(model=folder, format=format, data=samples.resolve(), checked_on=checked_on)
+        run_in_subprocess("mozzie.experiments.exports.worker", order, made, "Exporting")
         checks = pd.DataFrame(json.loads((made / MANIFEST).read_bytes())["checks"])
         say(f"Against the trained model, on {checked_on}:\n{checks.round(5).to_string(index=False, na_rep='')}")
         if not checks["passed"].all():

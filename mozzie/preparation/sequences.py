@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def cut_clips(row_of_item: NDArray[np.intp], length: int) -> NDArray[np.intp]:
+def cut_sequences(row_of_item: NDArray[np.intp], length: int) -> NDArray[np.intp]:
     """Item numbers [clips, length]: each file's items in order, its last clip padded with -1."""
     position = np.arange(len(row_of_item)) - np.searchsorted(row_of_item, row_of_item)
     clip = np.cumsum(position % length == 0) - 1

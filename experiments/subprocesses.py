@@ -7,7 +7,6 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -15,12 +14,10 @@ from mozzie.environment import collect_garbage_rarely
 from mozzie.errors import InputError
 from mozzie.terminal import progress_bar, say
 
-Request = TypeVar("Request", bound=BaseModel)
-
 _STEP = "mozzie: step\n"
 
 
-def run_apart(module: str, request: BaseModel, folder: Path, activity: str, steps: int | None = None) -> None:
+def run_in_subprocess(module: str, request: BaseModel, folder: Path, activity: str, steps: int | None = None) -> None:
     """Run `module`, which calls `serve`, to fill `folder`."""
     with tempfile.TemporaryDirectory() as name, progress_bar() as bar:
         if bar.disable:
@@ -50,8 +47,8 @@ def run_apart(module: str, request: BaseModel, folder: Path, activity: str, step
             raise RuntimeError(f"{activity} ended with status {worker.returncode}:\n{''.join(lines[-30:])}")
 
 
-def serve(kind: type[Request], work: Callable[[Request, Path], None]) -> None:
-    """The worker's side of `run_apart`."""
+def serve[Request: BaseModel](kind: type[Request], work: Callable[[Request, Path], None]) -> None:
+    """The worker's side of `run_in_subprocess`."""
     collect_garbage_rarely()
     scratch, folder = map(Path, sys.argv[1:])
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -13,8 +13,8 @@ from mozzie.media.finding import PHOTO_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.tables.boxes import read_boxes
 from mozzie.tables.columns import Columns
 from mozzie.tables.notes import Notes, counted, some
+from mozzie.tables.opening import media_of, open_data
 from mozzie.tables.samples import Samples, samples_from
-from mozzie.tables.sources import media_of, open_data
 
 
 def annotated_media(data: Path) -> str:
@@ -58,7 +58,7 @@ def _own_groups(paths: list[Path], folder: Path) -> pd.DataFrame:
     return pd.DataFrame({"file": names, "path": [str(path.absolute()) for path in paths], "group": names})
 
 
-def _frame_boxes(columns: Columns, paths: "pd.Series[str]") -> dict[str, np.ndarray]:
+def _frame_boxes(columns: Columns, paths: pd.Series[str]) -> dict[str, np.ndarray]:
     if not columns.has("frame"):
         raise columns.lacking("frame")
     # Only a photo's header can turn pixels into fractions, so boxes in pixels come back empty.

@@ -11,7 +11,7 @@ from mozzie.errors import InputError
 from mozzie.files import is_disk_full
 
 
-class Journal:
+class TrialStore:
     def __init__(self, url: str, name: str, directions: Sequence[Any]) -> None:
         try:
             self._storage = optuna.storages.RDBStorage(url)
