@@ -20,7 +20,7 @@ from mozzie.callbacks.resuming import Resumable
 from mozzie.datamodules.encoding import encode_views
 from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.errors import InputError
-from mozzie.experiments.hardware import autocast, device, reused_memory, uses_bfloat16
+from mozzie.experiments.hardware import arithmetic, autocast, device, reused_memory
 from mozzie.experiments.job import Job
 from mozzie.experiments.predictions import Outputs
 from mozzie.lightning_modules.building import build_module
@@ -46,7 +46,7 @@ def fit(job: Job) -> Fitted:
     encoded = []
     if network.frozen_key:
         network.to(device()).eval()
-        key = network.frozen_key, uses_bfloat16(settings)
+        key = network.frozen_key, arithmetic(settings.precision)
         encoded = encode_views(job.inputs, settings, lambda inputs: _encode(module, inputs), key)
     data = GroupedDataModule(job.inputs, job.roles, settings, job.seed, encoded)
     if not len(data.training_clips):
@@ -61,7 +61,7 @@ def fit(job: Job) -> Fitted:
 
 def infer(module: Classifier[Any], data: GroupedDataModule, clips: NDArray[np.intp], exact: bool = False) -> Outputs:
     """The network's outputs for these clips, in float32 if `exact`. One process runs them all, each row once."""
-    with torch.no_grad(), autocast(module.settings, enabled=not exact):
+    with torch.no_grad(), autocast("float32" if exact else module.settings.precision):
         batches = (batch._replace(inputs=batch.inputs.to(module.device)) for batch in data.loader(clips))
         answers = [module.predict_step(batch) for batch in batches]
     real = clips.ravel() >= 0
@@ -76,7 +76,7 @@ def infer(module: Classifier[Any], data: GroupedDataModule, clips: NDArray[np.in
 
 
 def _encode(module: Classifier[Any], inputs: Tensor) -> Tensor:
-    with autocast(module.settings):
+    with autocast(module.settings.precision):
         encoded: Tensor = module.network.encode(inputs.to(device()))
     return encoded
 
@@ -96,7 +96,7 @@ def _train(job: Job, module: Classifier[Any], data: GroupedDataModule, history: 
         strategy=DDPStrategy(start_method="spawn", find_unused_parameters=True) if handover else "auto",
         # A fit is one task among many, so Lightning must not take SLURM's job for its own.
         plugins=[LightningEnvironment()],
-        precision="bf16-mixed" if uses_bfloat16(settings) else "32-true",
+        precision="bf16-mixed" if arithmetic(settings.precision) == torch.bfloat16 else "32-true",
         max_epochs=settings.max_epochs,
         accumulate_grad_batches=settings.accumulate,
         callbacks=[*callbacks, handover] if handover else callbacks,

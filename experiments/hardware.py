@@ -2,35 +2,61 @@
 
 import ctypes
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
-from mozzie.config.settings import Settings
-
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # mallopt's parameters
+_LIGHTNING_NAMES = {torch.float32: "32-true", torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 
 
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
 
 
-def has_bfloat16() -> bool:
-    """In hardware. Emulated, it is slower than float32."""
-    if torch.cuda.is_available():
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+def arithmetic(precision: str = "auto") -> torch.dtype:
+    """`auto` is the half precision that the hardware has. Emulated, one is slower than float32."""
+    if precision != "auto":
+        dtype: torch.dtype = getattr(torch, precision)
+        return dtype
+    match device().type:
+        case "cuda":
+            return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        case "cpu" if torch.cpu._is_avx512_bf16_supported():
+            return torch.bfloat16
+    return torch.float32
 
 
-def uses_bfloat16(settings: Settings) -> bool:
-    if settings.precision != "auto" or settings.network == "kinematics":
-        return settings.precision == "bfloat16"
-    return has_bfloat16()
+def trainer_hardware(precision: str = "auto") -> dict[str, Any]:
+    """Arguments for a Trainer."""
+    return {"accelerator": device().type, "precision": _LIGHTNING_NAMES[arithmetic(precision)]}
 
 
-def autocast(settings: Settings, enabled: bool = True) -> torch.autocast:
-    return torch.autocast(device().type, torch.bfloat16, enabled=enabled and uses_bfloat16(settings))
+def autocast(precision: str = "auto") -> torch.autocast:
+    dtype = arithmetic(precision)
+    return torch.autocast(device().type, *([] if dtype == torch.float32 else [dtype]), enabled=dtype != torch.float32)
+
+
+def describe_hardware(precision: str = "auto") -> str:
+    """Which device trains, and why it is no GPU."""
+    dtype = str(arithmetic(precision)).removeprefix("torch.")
+    if device().type != "cpu":
+        return f"Training on {torch.cuda.get_device_name() if device().type == 'cuda' else 'the Apple GPU'} in {dtype}."
+    why = "no GPU was found"
+    if shutil.which("nvidia-smi"):
+        why = "this torch has no CUDA" if torch.version.cuda is None else _why_no_cuda()
+    return f"Training on the CPU in {dtype}: {why}."
+
+
+def _why_no_cuda() -> str:
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        return f"torch cannot use the NVIDIA GPU ({str(error).splitlines()[0].rstrip('.')})"
+    return "torch sees no GPU"
 
 
 @contextmanager

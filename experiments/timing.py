@@ -35,12 +35,12 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     optimiser = torch.optim.AdamW(learning, fused=True)
 
     def learn() -> None:
-        with autocast(settings):
+        with autocast(settings.precision):
             loss = module.loss(encoded, labels)
         loss.backward()
         loss.item()
 
-    with torch.no_grad(), autocast(settings):
+    with torch.no_grad(), autocast(settings.precision):
         encoded = module.network.encode(pictures).float()
         encoding = _seconds(lambda: module.network.encode(pictures).cpu()) / size
     per_item = (_seconds(learn) + _seconds(optimiser.step)) / size

@@ -18,7 +18,7 @@ from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
 from mozzie.detection.detector_card import GRAPH, WEIGHTS, read_info
 from mozzie.errors import InputError
-from mozzie.experiments.hardware import has_bfloat16
+from mozzie.experiments.hardware import autocast
 
 FASTER_RCNN = "faster_rcnn"
 
@@ -52,7 +52,7 @@ class Yolo(nn.Module):
         if self.criterion is None:
             self.model.args = get_cfg()
             self.criterion = self.model.init_criterion()
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=has_bfloat16()):
+        with autocast():
             output = self.model(self.prepare(images))
         rows = torch.cat(boxes)
         owners = torch.cat([torch.full_like(own[:, 0], index) for index, own in enumerate(boxes)])
@@ -112,7 +112,7 @@ class FasterRcnn(nn.Module):
             {"boxes": box_convert(own[:, :4], "cxcywh", "xyxy"), "labels": torch.ones_like(own[:, 4]).long()}
             for own in boxes
         ]
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=has_bfloat16()):
+        with autocast():
             return torch.stack(list(self.model(list(self.prepare(images)), targets).values())).sum()
 
 
