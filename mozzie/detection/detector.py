@@ -14,6 +14,7 @@ from mozzie.detection.boxes import Boxes, Picture, clipped, letterbox, overlaps,
 from mozzie.detection.detector_card import GRAPH, INFO, DetectorInfo, read_info
 from mozzie.files import digest, file_digest
 from mozzie.graphs import open_graph
+from mozzie.media.photos import read_photo
 
 # float32 RGB [batch, 3, side, side] in [0, 1] -> [batch, 4 + classes, candidates], boxes in pixels
 type Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
@@ -44,6 +45,10 @@ class Finder:
         else:
             found = _one_box_each(self._photo_candidates(rgb), threshold)
         return found.astype(np.float32)
+
+    def detect_all(self, photo: Path | Picture) -> NDArray[np.float32]:
+        """Every insect in a photo of any size, as `detect` gives them."""
+        return self.detect(read_photo(photo, self.image_size) if isinstance(photo, Path) else photo)
 
     def class_scores(self, rgb: Picture) -> NDArray[np.float32]:
         """The class probabilities of a photo's best box, however weak that box is."""

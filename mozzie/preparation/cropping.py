@@ -1,12 +1,13 @@
 """From a photo to the classifier's input. Training and prediction both come through here."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 
-from mozzie.detection.boxes import Picture, letterbox
+from mozzie.detection.boxes import Boxes, Picture, letterbox
 from mozzie.detection.detector import Detector
 from mozzie.media.photos import photo_size, read_photo
 
@@ -39,6 +40,17 @@ def crop_photo(photo: Path | Picture, size: int, box: Box | None = None, detecto
     if longer < size and isinstance(photo, Path) and width < photo_size(photo)[0]:
         rgb = read_photo(photo, math.ceil(min(width, height) * size / longer))
     return Crop("ok", box, fit_square(cut(rgb, box), size))
+
+
+def crop_insects(photo: Path | Picture, size: int, boxes: Boxes) -> Iterator[Picture]:
+    """The classifier's input for each box, from one decode that is just sharp enough for the smallest."""
+    if isinstance(photo, Path) and len(boxes):
+        sides = photo_size(photo)
+        smallest = max(1, (boxes[:, 2:4] * sides).max(1).min())
+        photo = read_photo(photo, math.ceil(min(sides) * size / smallest))
+    for cx, cy, w, h in boxes[:, :4].tolist():
+        assert not isinstance(photo, Path)
+        yield fit_square(cut(photo, (cx, cy, w, h)), size)
 
 
 def cut(rgb: Picture, box: Box) -> Picture:
