@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mozzie.serving.answers import Observation, answer_row
+from mozzie.serving.answers import Answers
 from mozzie.serving.card import Card, TaskCard
 from mozzie.serving.items import Item
+from mozzie.serving.observation import Observation
 
 SEX = TaskCard(name="sex", classes=("Female", "Male"), temperature=2, cutoff=0.7)
 ABDOMEN = TaskCard(name="abdomen", classes=("Unfed", "Gravid"), cutoff=0.7, not_applicable={"sex": ("Male",)})
@@ -17,7 +18,7 @@ CARD = Card(media="photos", tasks=(SEX, ABDOMEN), image_size=32, has_detector=Fa
 def row(sex_odds, abdomen_odds, unfamiliar=0.0):
     chances = [task.probabilities(np.log([odds])) for task, odds in ((SEX, sex_odds), (ABDOMEN, abdomen_odds))]
     seen = Observation(Item("a", Path("a")), "ok", chances=chances, unfamiliar=np.array([unfamiliar]))
-    return answer_row(seen, CARD, threshold=1)
+    return next(iter(Answers([seen], CARD)))
 
 
 def test_confidence_is_at_the_tasks_temperature():
@@ -32,4 +33,4 @@ def test_a_male_has_no_abdomen_status_to_be_unsure_of():
 
 
 def test_doubt_and_strangeness_show_in_the_status():
-    assert [row([9, 1], [1, 2])["status"], row([9, 1], [1, 4], unfamiliar=2)["status"]] == ["retake", "unfamiliar"]
+    assert [row([9, 1], [1, 2])["status"], row([9, 1], [1, 4], unfamiliar=2)["status"]] == ["partial", "unfamiliar"]

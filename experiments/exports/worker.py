@@ -38,8 +38,10 @@ class Export:
         self.samples, count = [], 0
         for item in gather_items(order.data, self.card):
             seen, inputs = self.model.prepare(item)
-            if inputs is not None and len(inputs) >= self.card.clip_frames:
-                self.samples.append((seen, inputs[: len(inputs) // self.card.clip_frames * self.card.clip_frames]))
+            if inputs is not None and len(inputs) >= self.card.sequence_length:
+                self.samples.append(
+                    (seen, inputs[: len(inputs) // self.card.sequence_length * self.card.sequence_length])
+                )
                 if (count := count + len(inputs)) >= _MOST_INPUTS:
                     break
         if not self.samples:
@@ -100,7 +102,7 @@ class Export:
     def _trained(self, inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
         with torch.no_grad():
             answers = [
-                self.network(batch).logits for batch in torch.from_numpy(inputs).split(4 * self.card.clip_frames)
+                self.network(batch).logits for batch in torch.from_numpy(inputs).split(4 * self.card.sequence_length)
             ]
         return [torch.cat(task).numpy() for task in zip(*answers, strict=True)]
 

@@ -8,8 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 from mozzie.detection.boxes import corners, transformed
 from mozzie.files import atomic
 from mozzie.media.photos import read_photo
-from mozzie.serving.answers import Observation, Row
+from mozzie.serving.answers import Row
 from mozzie.serving.card import Card
+from mozzie.serving.observation import Observation
 
 _SIDE = 1024
 

@@ -12,7 +12,7 @@ from mozzie.config.base import Frozen
 from mozzie.config.view import ViewSettings
 from mozzie.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CARD = "model.json"
 GRAPH = "classifier.onnx"
@@ -43,7 +43,7 @@ class Card(Frozen):
     image_size: int
     has_detector: bool
     view: ViewSettings | None = None
-    clip_frames: int = 1
+    sequence_length: int = 1  # how many consecutive frames the network reads together
     vote: bool = False
     marks: tuple[str, ...] = ()
     provenance: dict[str, Any] = {}
@@ -64,6 +64,8 @@ def read_card(folder: Path) -> Card:
         document = json.loads((folder / CARD).read_bytes())
         if document["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a newer mozzie (model format {document['format_version']}).")
+        if document["format_version"] == 1:
+            document["sequence_length"] = document.pop("clip_frames")
         return Card.model_validate(document)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / CARD} is damaged: {str(error).splitlines()[0]}.") from error

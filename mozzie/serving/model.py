@@ -14,9 +14,11 @@ from mozzie.graphs import open_graph
 from mozzie.parallel import in_threads
 from mozzie.preparation.cropping import crop_photo
 from mozzie.scoring.novelty import Novelty
-from mozzie.serving.answers import Observation, Row, answer_columns, answer_row, frame_rows, specimen_rows
+from mozzie.serving.answers import Answers
 from mozzie.serving.card import DETECTOR, GRAPH, NOVELTY, find_model, read_card
-from mozzie.serving.items import Given, Item, gather_items
+from mozzie.serving.items import Given, Item, gather_items, readable
+from mozzie.serving.observation import Observation
+from mozzie.terminal import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,23 +41,19 @@ class Model:
         self.prompt_vectors: NDArray[np.float32] | None = None
 
     def predict(self, inputs: Given | Iterable[Given], *, per: str = "file", detect: bool = False) -> pd.DataFrame:
-        """The answers for files, folders, tables or RGB arrays: a row `per` file, specimen or frame.
+        """The answers for files, folders, tables, bytes, PIL images or RGB arrays: a row `per` file, specimen or frame.
 
         A table's boxes are used where it has them, unless `detect` is set.
         """
         import pandas as pd
 
-        observations = self.observe_all(gather_items(inputs, self.card, use_boxes=not detect))
-        return pd.DataFrame(self.rows(observations, per), columns=answer_columns(self.card, per))
+        answers = self.answer(gather_items(inputs, self.card, use_boxes=not detect), per)
+        for note in answers.notes:
+            warn(note)
+        return pd.DataFrame(iter(answers), columns=answers.columns)
 
-    def rows(self, observations: Iterable[Observation], per: str = "file") -> Iterator[Row]:
-        threshold = self.novelty.threshold if self.novelty else np.inf
-        answer_columns(self.card, per)
-        if per == "specimen":
-            return specimen_rows(observations, self.card, threshold)
-        if per == "frame":
-            return (row for each in observations for row in frame_rows(each, self.card, threshold))
-        return (answer_row(each, self.card, threshold) for each in observations)
+    def answer(self, items: Iterable[Item], per: str = "file") -> Answers:
+        return Answers(self.observe_all(items), self.card, per)
 
     def observe_all(self, items: Iterable[Item]) -> Iterator[Observation]:
         """In order, in flat memory."""
@@ -71,27 +69,32 @@ class Model:
             return seen
         logits, embeddings = self.run(inputs)
         chances = [task.probabilities(values) for task, values in zip(self.card.tasks, logits, strict=True)]
-        unfamiliar = self.novelty.score(embeddings) if self.novelty else np.zeros(len(inputs), np.float32)
-        return seen._replace(chances=chances, unfamiliar=unfamiliar)
+        unfamiliar = (
+            self.novelty.score(embeddings) / self.novelty.threshold
+            if self.novelty
+            else np.zeros(len(inputs), np.float32)
+        )
+        return seen._replace(chances=chances, unfamiliar=unfamiliar, embeddings=embeddings)
 
     def prepare(self, item: Item) -> tuple[Observation, NDArray[Any] | None]:
         """The network's inputs, by the code that prepared the training data."""
-        if self.card.view is None:
-            crop = crop_photo(item.media, self.card.image_size, item.box if self.detector else None, self.detector)
-            return Observation(item, crop.status, crop.box), None if crop.picture is None else crop.picture[None]
-        from mozzie.tracking.views import video_inputs
+        with readable(item) as media:
+            if self.card.view is None:
+                crop = crop_photo(media, self.card.image_size, item.box if self.detector else None, self.detector)
+                return Observation(item, crop.status, crop.box), None if crop.picture is None else crop.picture[None]
+            from mozzie.tracking.views import video_inputs
 
-        assert isinstance(item.media, Path)
-        inputs, frames = video_inputs(item.media, self.card.view, self.card.image_size, self.detector)
+            assert isinstance(media, Path)
+            inputs, frames = video_inputs(media, self.card.view, self.card.image_size, self.detector)
         if self.card.view.mask != "none" and not inputs.any():
             return Observation(item, "no_mosquito"), None
         return Observation(item, "ok", frames=frames), inputs
 
     def run(self, inputs: NDArray[Any]) -> tuple[list[NDArray[np.float32]], NDArray[np.float32]]:
         """Each task's logits, and the embeddings, for prepared inputs."""
-        clip = self.card.clip_frames
-        step = _BATCH if clip == 1 else clip
-        order = np.arange(-(-len(inputs) // clip) * clip).clip(max=len(inputs) - 1)  # The last clip is padded.
+        length = self.card.sequence_length
+        step = _BATCH if length == 1 else length
+        order = np.arange(-(-len(inputs) // length) * length).clip(max=len(inputs) - 1)  # The last one is padded.
         parts = [
             self._session.run(None, {"inputs": inputs[order[start : start + step]].astype(np.float32)})
             for start in range(0, len(order), step)

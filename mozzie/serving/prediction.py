@@ -9,8 +9,8 @@ from typing import Any
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.files import atomic
-from mozzie.parallel import in_threads
-from mozzie.serving.answers import Observation, Row, answer_columns, specimen_of
+from mozzie.serving.answers import Answers, Row, answer_columns, specimen_of
+from mozzie.serving.counts import count_rows
 from mozzie.serving.items import Item, gather_items
 from mozzie.serving.model import Model
 from mozzie.tables.writing import as_text, write_table
@@ -53,34 +53,19 @@ def predict(
         if per == "specimen":
             specimen_of(item)
 
-    def observe(numbered: tuple[int, Item]) -> Observation:
-        seen = loaded.observe(numbered[1])
-        if annotate:
-            from mozzie.serving.annotation import save_annotated
-
-            save_annotated(seen, next(loaded.rows([seen])), loaded.card, Path(annotate), numbered[0])
-        return seen
-
     if annotate and loaded.card.media != "photos":
         raise InputError("--annotate draws on photos. For videos, `mozzie track` writes an overlay.")
-    tally: Counter[tuple[str, ...]] = Counter()
-    tasks = [task.name for task in loaded.card.tasks]
-
-    def counted(rows: Iterable[Row]) -> Iterator[Row]:
-        for row in rows:
-            labels = [row[task] if row["status"] == "ok" else "unresolved" for task in tasks]
-            tally[*(row[name] for name in count_by), *labels, row["status"]] += 1
-            yield row
-
-    observations = progress(in_threads(observe, enumerate(items(), 1)), "Predicting", total)
-    _write_rows(counted(loaded.rows(observations, per)), [*columns, *count_by], out)
+    answers = Answers(progress(loaded.observe_all(items()), "Predicting", total), loaded.card, per)
+    _write_rows(answers, [*columns, *count_by], out)
     if counts:
-        names = [*count_by, *tasks, "status", "count"]
-        lines = (dict(zip(names, (*key, count), strict=True)) for key, count in sorted(tally.items()))
-        _write_rows(lines, names, Path(counts))
-    statuses: Counter[str] = Counter()
-    for key, count in tally.items():
-        statuses[key[-1]] += count
+        lines = count_rows(answers, loaded.card, count_by)
+        _write_rows(lines, list(lines[0]), Path(counts))
+    if annotate:
+        from mozzie.serving.annotation import save_annotated
+
+        for number, seen in enumerate(answers._observations(), 1):
+            save_annotated(seen, answers.row_of(seen), loaded.card, Path(annotate), number)
+    statuses = Counter(row["status"] for row in answers)
     marks = f" The model is marked: {'; '.join(loaded.card.marks)}." if loaded.card.marks else ""
     say(f"{out}: {', '.join(f'{count:,} {status}' for status, count in statuses.most_common())}.{marks}")
     return dict(statuses)
