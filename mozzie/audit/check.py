@@ -51,8 +51,8 @@ def check(
 def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS) -> Audit:
     """Audit DATA. Only a table that cannot be understood raises; all other faults are listed."""
     notes = Notes()
-    columns, paths = open_data(data, settings, notes, labelled=False)
-    samples = samples_from(columns, paths, settings, notes, labelled=False)
+    listings = open_data(data, settings, notes, labelled=False)
+    samples, columns = samples_from(listings, settings, notes, labelled=False), listings[0].columns
     rows = samples.rows
     fingerprints, faults = take_fingerprints(rows["path"].tolist(), samples.media)
     for position, fault in faults.items():

@@ -1,8 +1,9 @@
 """YAML as people write it, and validation errors as one readable message."""
 
+import re
 from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeAliasType, get_args
 
 import yaml
 from bs4 import UnicodeDammit
@@ -12,6 +13,10 @@ from mozzie.errors import InputError, did_you_mean
 
 MAX_YAML_BYTES = 16_000_000
 MAX_YAML_VALUES = 1_000_000
+
+
+class Unquoted(str):
+    """A scalar that YAML would take for a number or a truth value, for a reader that knows no type to give it."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -26,8 +31,11 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-for _kind in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
+for _kind in ("bool", "int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: Unquoted(node.value))
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+# YAML 1.1 wants a dot in a float, but people write 3e-4.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), "-+.0123456789")
 
 
 def parse_yaml(text: str, source: str) -> Any:
@@ -82,5 +90,5 @@ def _keys(annotation: object) -> Iterator[str]:
         for name, field in annotation.model_fields.items():
             yield name
             yield from _keys(field.annotation)
-    for argument in get_args(annotation):
+    for argument in (annotation.__value__,) if isinstance(annotation, TypeAliasType) else get_args(annotation):
         yield from _keys(argument)

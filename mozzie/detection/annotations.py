@@ -33,8 +33,8 @@ def read_annotations(data: Path, settings: DataSettings) -> Samples:
     if data.is_dir() and not any(data.glob("labels.*")) and (photos := _yolo_photos(data)):
         return _with_digests(_read_yolo(data, photos))
     notes = Notes()
-    columns, paths = open_data(data, settings, notes, labelled=False)
-    samples = samples_from(columns, paths, settings, notes, labelled=False)
+    listings = open_data(data, settings, notes, labelled=False)
+    samples, (columns, paths) = samples_from(listings, settings, notes, labelled=False), listings[0]
     rows = samples.rows
     if samples.media == "videos":
         if not any(columns.has(name) for name in ("cx", "left", "frame")):

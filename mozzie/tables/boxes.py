@@ -73,7 +73,7 @@ def _numbers(columns: Columns, name: str) -> Numbers:
     others = cells[~valid]
     if len(wrong := others[~columns.is_blank(others)]):
         raise columns.fault(wrong.index, f"'{wrong.iloc[0]}' under '{columns.headers(name)[0]}' is not a number.")
-    values = text.where(valid).astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
+    values = text.where(valid, "nan").to_numpy(dtype=object).astype(float)
     return np.where(cells.str.endswith("%"), values / 100, values)
 
 

@@ -21,6 +21,9 @@ SYNONYMS = {
         "img path, img name, img fname, photo file, photo name, photo path",
         "video": f"{_FILE}, videos, clip, movie, recording, video file, video name, video path, video file name",
         "specimen": "specimen id, specimen no, specimen number, specimen code, mosquito id, individual, individual id",
+        # Not `location` or `locality`, which can be a household's address.
+        "site": "site name, site id, site code, site no, sites, study site, collection site, sampling site, "
+        "sentinel site, field site, trap site, capture site",
         "species": "species name, taxon, scientific name",
         "sex": "gender",
         "abdomen": "abdomen status, abdominal status, feeding status, blood fed status, blood meal status",
@@ -63,6 +66,7 @@ class Columns:
     """A table's cells, by our names or by its own."""
 
     def __init__(self, path: Path, table: pd.DataFrame, settings: DataSettings, notes: Notes) -> None:
+        """A mapping in `settings.columns` is passed over if the table has none of its headers: see `require`."""
         self.path, self.table, self.notes = path, table, notes
         self.missing = {plain(word) for word in settings.missing}
         self._headers = [str(header) for header in table.columns]
@@ -72,7 +76,11 @@ class Columns:
             raise InputError(
                 f"`columns` maps '{unknown[0]}', which mozzie does not use.{did_you_mean(unknown[0], known)}"
             )
-        self._found = {name: tuple(map(self._require, headers)) for name, headers in settings.columns.items()}
+        self._found = {
+            name: tuple(map(self.require, headers))
+            for name, headers in settings.columns.items()
+            if not headers or any(map(self.called, headers))
+        }
         if self._matching(_VECTORCAM_SIGNS) or len(self._matching(_VECTORCAM["specimen"])) == 2:
             self._take_for_vectorcam()
 
@@ -91,7 +99,7 @@ class Columns:
 
     def parts(self, name: str) -> list[pd.Series[str]]:
         """The one or more columns behind a name that the user gave, which must exist."""
-        return [self.table.iloc[:, position] for position in self._positions(name) or (self._require(name),)]
+        return [self.table.iloc[:, position] for position in self._positions(name) or (self.require(name),)]
 
     def is_blank(self, cells: pd.Series[str]) -> pd.Series[bool]:
         """Empty cells, a lone dash or question mark, and words such as N/A."""
@@ -119,6 +127,8 @@ class Columns:
             mapped = {position for positions in self._found.values() for position in positions}
             exact = self._matching([name])
             found = exact or [position for position in self._matching(SYNONYMS.get(name, ())) if position not in mapped]
+            if name == "site" and not exact:  # Its name and its code say the same.
+                found = found[:1]
             self._found[name] = (self._only(name, found),) if found else ()
         return self._found[name]
 
@@ -126,12 +136,15 @@ class Columns:
         keys = {header_key(name) for name in names}
         return [position for position, key in enumerate(self._keys) if key in keys]
 
-    def _require(self, header: str) -> int:
+    def called(self, header: str) -> list[int]:
         exact = [position for position, own in enumerate(self._headers) if own == header]
         # Footnote marks such as † can come out of an old code page as letters that nobody can type.
         typed = header_key(header)
         marked = [position for position, key in enumerate(self._keys) if re.sub("[^ -~]+$", "", key) == typed != ""]
-        if found := exact or self._matching([header]) or marked:
+        return exact or self._matching([header]) or marked
+
+    def require(self, header: str) -> int:
+        if found := self.called(header):
             return self._only(header, found)
         hint = did_you_mean(header, self._headers) or f" Its headers are: {some(self._headers, 20)}."
         raise InputError(f"{self.path} has no column '{header}'.{hint}")
@@ -152,7 +165,7 @@ class Columns:
             found = self._matching(headers)
             if name == "specimen":
                 if len(found) == len(headers):
-                    self._found[name] = tuple(map(self._require, headers))
+                    self._found[name] = tuple(map(self.require, headers))
                 continue
             self._found[name] = tuple(found[:1])
             for position in self._matching([name, *SYNONYMS[name]]):

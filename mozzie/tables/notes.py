@@ -11,12 +11,14 @@ class Notes:
     doubts: list[str] = field(default_factory=list)
 
     def say(self, sentence: str) -> None:
-        self.sentences.append(sentence)
+        if sentence not in self.sentences:
+            self.sentences.append(sentence)
 
     def doubt(self, sentence: str) -> None:
         """Say something that points to a fault in the data."""
         self.say(sentence)
-        self.doubts.append(sentence)
+        if sentence not in self.doubts:
+            self.doubts.append(sentence)
 
 
 def some(items: Collection[object], limit: int = 5) -> str:

@@ -1,8 +1,9 @@
 """Opens DATA, a label table or a folder of class folders, as one table with a file in each row."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -16,6 +17,11 @@ from mozzie.tables.reading import read_table
 
 _FEWEST_SUBFOLDERS = 5
 _NOT_CLASSES = frozenset({"train", "val", "valid", "validation", "test", "images", "videos", "photos"})
+
+
+class Listing(NamedTuple):
+    columns: Columns
+    paths: pd.Series[str]  # Each row's absolute path.
 
 
 def media_of(data: Path, settings: DataSettings | None = None) -> Literal["photos", "videos"]:
@@ -40,20 +46,35 @@ def _read(table: Path, settings: DataSettings) -> pd.DataFrame:
     return read_table(table, expected=expected_headers(settings), sheet=settings.sheet, encoding=settings.encoding)
 
 
-def open_data(data: Path, settings: DataSettings, notes: Notes, *, labelled: bool) -> tuple[Columns, pd.Series[str]]:
-    """The table, and each row's absolute path. Only if `labelled` must the files exist."""
-    data = _table_in(data)
-    if data.is_dir():
-        return _open_folder(data, settings, notes, labelled)
+def open_data(data: Path | Sequence[Path], settings: DataSettings, notes: Notes, *, labelled: bool) -> list[Listing]:
+    """Each table, with its files. Only if `labelled` must they exist."""
+    given = [_table_in(each) for each in ([data] if isinstance(data, Path) else data)]
+    tables = {each: _open_table(each, settings, notes) for each in given if not each.is_dir()}
+    for header in (header for headers in settings.columns.values() for header in headers):
+        if tables and not any(columns.called(header) for columns in tables.values()):
+            next(iter(tables.values())).require(header)
+    return [
+        _with_files(tables[each], settings, notes, labelled)
+        if each in tables
+        else _open_folder(each, settings, notes, labelled)
+        for each in dict.fromkeys(given)
+    ]
+
+
+def _open_table(data: Path, settings: DataSettings, notes: Notes) -> Columns:
     table = _read(data, settings)
     notes.sentences += table.attrs.pop("notes")
-    columns = Columns(data, table, settings, notes)
+    return Columns(data, table, settings, notes)
+
+
+def _with_files(columns: Columns, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
+    data = columns.path
     if not columns.has(settings.file_column):
         other = "video" if settings.media == "photos" else "image"
         if columns.has(other):
             raise InputError(f"{data} lists {other}s, but this experiment or model is for {settings.media}.")
         raise columns.lacking(settings.file_column)
-    return columns, _locate(columns, settings, notes, labelled)
+    return Listing(columns, _locate(columns, settings, notes, labelled))
 
 
 def _table_in(data: Path) -> Path:
@@ -103,7 +124,7 @@ def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: 
     return paths
 
 
-def _open_folder(folder: Path, settings: DataSettings, notes: Notes, labelled: bool) -> tuple[Columns, pd.Series[str]]:
+def _open_folder(folder: Path, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
     root, suffixes = folder.resolve(), SUFFIXES[settings.media]
     everything = [path.relative_to(root) for path in find_media(root, None)]
     files = [file for file in everything if file.suffix.lower() in suffixes]
@@ -121,7 +142,7 @@ def _open_folder(folder: Path, settings: DataSettings, notes: Notes, labelled: b
     if _has_group_folders(files):
         table[SUBFOLDER] = [file.parts[1] if len(file.parts) > 2 else "" for file in files]
     paths = pd.Series([str(root / file) for file in files], index=table.index, dtype="str")
-    return Columns(folder, table, settings.model_copy(update={"columns": {}}), notes), paths
+    return Listing(Columns(folder, table, settings.model_copy(update={"columns": {}}), notes), paths)
 
 
 def _has_group_folders(files: list[Path]) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mozzie.media.finding import find_media
 
-_ABSOLUTE = re.compile(r"/|~|[A-Za-z]:/|\w+://")
+ABSOLUTE = r"/|~|[A-Za-z]:/|\w+://"
 type Parts = tuple[str, ...]
 
 
@@ -38,7 +38,7 @@ class FileFinder:
         matches: dict[int, list[str]] = defaultdict(list)
         for own, path in self._by_name.get(wanted[-1], ()) if wanted else ():
             shared = min(len(own), len(wanted))
-            if own[-shared:] == wanted[-shared:] and (len(own) >= len(wanted) or _ABSOLUTE.match(written)):
+            if own[-shared:] == wanted[-shared:] and (len(own) >= len(wanted) or re.match(ABSOLUTE, written)):
                 matches[shared + (own == wanted)].append(path)
         return matches[max(matches)] if matches else []
 

@@ -16,6 +16,7 @@ from mozzie.errors import InputError, did_you_mean
 from mozzie.media.finding import WORKBOOK_SUFFIXES
 from mozzie.tables.notes import Notes, some
 from mozzie.tables.spelling import header_key
+from mozzie.tables.writing import from_text
 
 MAX_ROWS = 5_000_000
 MAX_BYTES = 1_000_000_000
@@ -134,7 +135,7 @@ def _framed(path: Path, rows: Rows, keys: set[str], *, ragged: bool) -> pd.DataF
     (_, filled), top = _find_header(rows, keys)
     if not filled:
         raise InputError(f"The table {path} is empty.")
-    header, body = [cell.strip() for cell in rows[top]], rows[top + 1 :]
+    header, body = [from_text(cell).strip() for cell in rows[top]], rows[top + 1 :]
     if len(body) > MAX_ROWS:
         raise InputError(f"The table {path} is over the limit of {MAX_ROWS:,} rows.")
     width = len(header)
@@ -146,7 +147,7 @@ def _framed(path: Path, rows: Rows, keys: set[str], *, ragged: bool) -> pd.DataF
                     "Put quotation marks around a cell that holds the separator."
                 )
             row[:] = row[:width] + [""] * (width - len(row))
-    cells = {column: pd.array([row[column].strip() for row in body], dtype="str") for column in range(width)}
+    cells = {column: pd.array([from_text(row[column]).strip() for row in body], dtype="str") for column in range(width)}
     table = pd.DataFrame(cells, index=pd.RangeIndex(top + 2, top + 2 + len(body)))
     # Files that were pasted together repeat their header.
     table = table[(table != "").any(axis=1) & (table != header).any(axis=1)]

@@ -1,5 +1,6 @@
 """The samples of a data set: files, labels, boxes and groups, in one form for every command."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,25 +10,32 @@ import pandas as pd
 from mozzie.config.data import BOX_COLUMNS, DataSettings, Task
 from mozzie.errors import InputError
 from mozzie.tables.boxes import read_boxes
-from mozzie.tables.columns import Columns, joined
-from mozzie.tables.grouping import group_rows, unified
+from mozzie.tables.columns import Columns
+from mozzie.tables.grouping import group_rows, identifiers, splits_by_file
 from mozzie.tables.labels import classes_in, read_labels
+from mozzie.tables.merging import merge_repeats, unique_names
 from mozzie.tables.notes import Notes, counted, some
-from mozzie.tables.opening import open_data
+from mozzie.tables.opening import Listing, open_data
 from mozzie.tables.rules import not_applicable, rules_of
 
-_OUR_COLUMNS = frozenset({"file", "path", "row", "unit", "group", "digest", *BOX_COLUMNS})
+_SLICES = frozenset({"file", "group", "site", "specimen"})  # Our columns by which results may be sliced.
+_OUR_COLUMNS = _SLICES | {"path", "table", "row", "unit", "digest", *BOX_COLUMNS}
+_ANSWER_COLUMNS = frozenset(
+    {"status", "detail", "marks", "frame", "photos", "photos_used", "insect", "count", "estimate", "low", "high"}
+)
 
 
 @dataclass(frozen=True)
 class Samples:
-    """`rows` has a row per sample, and these columns:
+    """`rows` has a row per file, or per box where a photo has several, and these columns:
 
-    file         as the table spells it
+    file         as the table spells it; with several tables, unique to the file and never absolute
     path         absolute
-    row          its number in the table
-    unit         the specimen, or the file where there is no specimen id
+    table, row   which table names it first, from 1, and its number there
+    unit         the specimen, or the file where there is no specimen id; each box of a photo has its own
     group        what a split keeps together
+    specimen     for photos: the id as given, or ""
+    site         where a table has such a column; "" for blank
     <task>       the class, or "" for not labelled
     cx cy w h    for photos: fractions of the upright photo, NaN for no box
     <slice_by>   the columns that results are sliced by
@@ -38,90 +46,153 @@ class Samples:
     classes: dict[str, list[str]]
     marks: tuple[str, ...] = ()  # Short phrases that go with every result.
     notes: tuple[str, ...] = ()  # Sentences for the terminal.
-    table: Path | None = None  # None for a folder of class folders.
+    tables: tuple[Path | None, ...] = ()  # None for a folder.
+    by_file: bool = False  # Whether `group_by` asks for a split by file.
 
     def place(self, position: int) -> str:
-        """Where the table names a sample, as the start of a message."""
-        return f"{self.table}, row {self.rows['row'].iloc[position]}: " if self.table else ""
+        """Where a table names a sample, as the start of a message."""
+        row = self.rows.iloc[position]
+        table = self.tables[row["table"] - 1] if self.tables else None
+        return f"{table}, row {row['row']}: " if table else ""
 
 
-def read_samples(data: Path, settings: DataSettings, *, labelled: bool = True) -> Samples:
-    """Read a label table or a folder of class folders.
+def read_samples(data: Path | Sequence[Path], settings: DataSettings, *, labelled: bool = True) -> Samples:
+    """Read a label table, a folder of class folders or an annotation tool's export, or several of them as one.
 
-    With `labelled=False` no labels are needed, files may be missing, and a file may have several rows.
+    With `labelled=False` no labels are needed, files may be missing, and one table's rows are all kept.
     """
     notes = Notes()
-    columns, paths = open_data(data, settings, notes, labelled=labelled)
-    return samples_from(columns, paths, settings, notes, labelled=labelled)
+    return samples_from(open_data(data, settings, notes, labelled=labelled), settings, notes, labelled=labelled)
 
 
-def samples_from(
-    columns: Columns, paths: pd.Series[str], settings: DataSettings, notes: Notes, *, labelled: bool
-) -> Samples:
-    if taken := (_OUR_COLUMNS - {"file", "group"}) & set(settings.slice_by) | _OUR_COLUMNS & set(settings.task_names):
-        raise InputError(f"mozzie uses the name '{min(taken)}' itself. Give that column another under `columns`.")
-    files = columns.text(settings.file_column)
-    labels = _read_tasks(columns, settings, notes, labelled)
-    one_spelling = files.groupby(paths, sort=False).transform("first")
-    unit, group, marks = group_rows(columns, one_spelling, labels, settings, notes)
-    rows = pd.DataFrame({"file": files, "path": paths, "row": files.index, "unit": unit, "group": group, **labels})
-    if settings.media == "photos":
-        rows[BOX_COLUMNS] = read_boxes(columns, paths, stored=settings.boxes_on == "stored", strict=labelled)
-    for name in settings.slice_by:
-        if name not in rows:
-            rows[name] = unified(joined(columns.parts(name)))
+def samples_from(listings: Sequence[Listing], settings: DataSettings, notes: Notes, *, labelled: bool) -> Samples:
+    _refuse_our_names(settings)
+    tables = [listing.columns for listing in listings]
+    parts = [
+        _rows_of(listing, settings, notes, labelled).assign(table=number) for number, listing in enumerate(listings, 1)
+    ]
+    rows = pd.concat(parts, ignore_index=True)
+    tasks = [name for name in settings.task_names if name in rows]
+    if len(parts) > 1:
+        rows["file"] = unique_names(rows)
+        for name in tasks:  # Once more, so that the tables share their spellings.
+            cells = rows[name].fillna("")
+            rows[name] = read_labels(name, cells, cells == "", settings.tasks.get(name, Task()), notes)
+    rows = rows.assign(**_descriptions(tables, rows, settings))
+    rows["unit"], rows["group"], marks = group_rows(tables, rows, tasks, settings, notes)
     if labelled:
-        rows = _without_repeats(columns, rows, notes)
-    _note_weak_labels(rows, list(labels), notes)
-    if columns.has("source") and (columns.text("source").str.lower() == "simulated").any():
+        rows = _without_repeats(tables, rows, notes)
+    if len(parts) > 1:
+        rows = merge_repeats(tables, rows, tasks, notes)
+    rows = _with_rules(rows, tasks, settings, notes)
+    found = _labelled_tasks(tables, rows, settings, notes, labelled)
+    rows = rows.drop(columns=[name for name in tasks if name not in found]).reset_index(drop=True)
+    _note_weak_labels(rows, found, notes)
+    if any(each.has("source") and (each.text("source").str.lower() == "simulated").any() for each in tables):
         marks.append("simulated")
-    classes = {name: classes_in(rows[name], settings.tasks.get(name, Task())) for name in labels}
-    table = None if columns.path.is_dir() else columns.path
-    return Samples(settings.media, rows.reset_index(drop=True), classes, tuple(marks), tuple(notes.sentences), table)
+    classes = {name: classes_in(rows[name], settings.tasks.get(name, Task())) for name in found}
+    places = tuple(None if each.path.is_dir() else each.path for each in tables)
+    by_file = splits_by_file(tables, settings)
+    return Samples(settings.media, rows, classes, tuple(marks), tuple(notes.sentences), places, by_file)
 
 
-def _read_tasks(columns: Columns, settings: DataSettings, notes: Notes, needed: bool) -> dict[str, pd.Series[str]]:
-    names = settings.task_names
+def _refuse_our_names(settings: DataSettings) -> None:
+    tasks = settings.task_names
+    beside_tasks = {f"{task}_{column}" for task in tasks for column in ("guess", "confidence")}
+    if taken := (_OUR_COLUMNS | _ANSWER_COLUMNS | beside_tasks) & set(tasks):
+        name = min(taken)
+        raise InputError(
+            f"A task cannot be called '{name}', as mozzie's own tables have a column of that name. "
+            f"Call it my_{name}, say, and set columns.my_{name}={name}."
+        )
+    if taken := (_OUR_COLUMNS - _SLICES) & set(settings.slice_by):
+        raise InputError(f"mozzie uses the name '{min(taken)}' itself. Give that column another under `columns`.")
+
+
+def _rows_of(listing: Listing, settings: DataSettings, notes: Notes, labelled: bool) -> pd.DataFrame:
+    """One table's files, labels and boxes."""
+    columns, names = listing.columns, settings.task_names
+    files = columns.text(settings.file_column)
+    rows = pd.DataFrame({"file": files, "path": listing.paths, "row": files.index})
     if not any(map(columns.has, names)) and columns.has("class"):
         columns.adopt(names[0], like="class")
         notes.say(f"{names[0]} is taken from the column '{columns.headers('class')[0]}'.")
-    labels = {}
     for name in filter(columns.has, names):
         cells = columns.text(name)
-        labels[name] = read_labels(name, cells, columns.is_blank(cells), settings.tasks.get(name, Task()), notes)
-    arrays = {name: column.to_numpy(dtype=object) for name, column in labels.items()}
-    for name, ruled_out in not_applicable(arrays, rules_of(settings.tasks)).items():
-        if len(rows := labels[name].index[ruled_out & (labels[name] != "")]):
+        rows[name] = read_labels(name, cells, columns.is_blank(cells), settings.tasks.get(name, Task()), notes)
+    if settings.media == "photos":
+        rows[BOX_COLUMNS] = read_boxes(columns, listing.paths, stored=settings.boxes_on == "stored", strict=labelled)
+    return rows
+
+
+def _descriptions(tables: Sequence[Columns], rows: pd.DataFrame, settings: DataSettings) -> dict[str, pd.Series[str]]:
+    """The columns `specimen` and `site`, and those of `slice_by`."""
+    found = {}
+    if settings.media == "photos":
+        given = any(each.has("specimen") for each in tables)
+        found["specimen"] = identifiers(tables, "specimen") if given else pd.Series("", index=rows.index, dtype="str")
+    if any(each.has("site") for each in tables):
+        stated = rows["table"].isin([number for number, each in enumerate(tables, 1) if each.has("site")])
+        found["site"] = identifiers(tables, "site").where(stated, "table " + rows["table"].astype("str"))
+    for name in settings.slice_by:
+        if name not in rows and name not in found and name != "group":
+            found[name] = identifiers(tables, name)
+    return found
+
+
+def _with_rules(rows: pd.DataFrame, tasks: list[str], settings: DataSettings, notes: Notes) -> pd.DataFrame:
+    labels = {name: rows[name].to_numpy(dtype=object) for name in tasks}
+    for name, ruled_out in not_applicable(labels, rules_of(settings.tasks)).items():
+        if len(ignored := rows[ruled_out & (rows[name] != "")]):
             reasons = " or ".join(some(classes) for classes in settings.tasks[name].not_applicable.values())
             notes.doubt(
-                f"{name} does not apply to {reasons}: ignoring {counted(len(rows), 'label')} (row {some(rows)})."
+                f"{name} does not apply to {reasons}: ignoring {counted(len(ignored), 'label')} "
+                f"(row {_numbers(ignored)})."
             )
-            labels[name] = labels[name].mask(ruled_out, "")
-    found = {name: column for name, column in labels.items() if (column != "").any()}
+            rows = rows.assign(**{name: rows[name].mask(ruled_out, "")})
+    return rows
+
+
+def _labelled_tasks(
+    tables: Sequence[Columns], rows: pd.DataFrame, settings: DataSettings, notes: Notes, needed: bool
+) -> list[str]:
+    names = settings.task_names
+    present = [name for name in names if name in rows]
+    found = [name for name in present if (rows[name] != "").any()]
     if needed and not found:
         why = [note for note in notes.sentences if "VectorCam" in note][:1]
-        if labels or why:
-            raise InputError(" ".join([f"{columns.path} has no labels for {some(labels or names)}.", *why]))
-        raise columns.lacking(names[0])
+        if present or why:
+            raise InputError(" ".join([f"{tables[0].path} has no labels for {some(present or names)}.", *why]))
+        raise tables[0].lacking(names[0])
     for name in names:
         if found and name not in found:
             notes.say(
-                f"The task {name} is left out: the data has no {'labels' if name in labels else 'column'} for it."
+                f"The task {name} is left out: the data has no {'labels' if name in present else 'column'} for it."
             )
     return found
 
 
-def _without_repeats(columns: Columns, rows: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    repeated = rows[rows["path"].duplicated(keep=False)]
+def _without_repeats(tables: Sequence[Columns], rows: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+    """Within a table, a file may come again only with another box."""
+    repeated = rows[rows.duplicated(["table", "path"], keep=False)]
     same = repeated.duplicated([name for name in rows if name not in ("file", "row")])
     distinct = repeated[~same]
-    if len(clashes := distinct[distinct["path"].duplicated()]):
-        earlier = distinct.index[distinct["path"] == clashes["path"].iloc[0]][0]
-        cause = f"'{clashes['file'].iloc[0]}' is in row {earlier} too, with other values. Keep one row per file."
-        raise columns.fault(clashes.index, cause)
-    if len(again := same.index[same]):
-        notes.say(f"Left out {counted(len(again), 'repeated row')}: {some(again)}.")
-    return rows.drop(again)
+    boxes = distinct.reindex(columns=BOX_COLUMNS)
+    all_boxed = boxes["cx"].notna().groupby([distinct["table"], distinct["path"]]).transform("all")
+    subjects = boxes.where(all_boxed, axis=0).assign(table=distinct["table"], path=distinct["path"])
+    if len(clashes := distinct[subjects.duplicated()]):
+        first = clashes.iloc[0]
+        earlier = distinct.loc[(distinct["path"] == first["path"]) & (distinct["table"] == first["table"]), "row"]
+        cause = f"'{first['file']}' is in row {earlier.iloc[0]} too, with other values. Keep one row per file or box."
+        raise tables[first["table"] - 1].fault(clashes.loc[clashes["table"] == first["table"], "row"].tolist(), cause)
+    if len(again := repeated[same]):
+        notes.say(f"Left out {counted(len(again), 'repeated row')}: {_numbers(again)}.")
+    return rows.drop(again.index)
+
+
+def _numbers(rows: pd.DataFrame) -> str:
+    pairs = zip(rows["row"], rows["table"], strict=True)
+    return some([f"{row} of table {table}" if table > 1 else row for row, table in pairs])
 
 
 def _note_weak_labels(rows: pd.DataFrame, tasks: list[str], notes: Notes) -> None:

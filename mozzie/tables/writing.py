@@ -17,7 +17,17 @@ _SHEET_ROWS = 1_048_575
 
 def as_text(cell: str) -> str:
     """The cell for a CSV file: unchanged, or behind an apostrophe where a spreadsheet would run it."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
+    return f"'{cell}" if _would_run(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell[1:] if cell.startswith("'") and _would_run(cell) else cell
+
+
+def _would_run(cell: str) -> bool:
+    bare = cell.lstrip("'")  # So that a cell with an apostrophe of its own reads back with it.
+    return bool(_FORMULA.match(bare)) and not _HARMLESS.fullmatch(bare)
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
