@@ -50,7 +50,7 @@ def write_model(
         image_size=job.inputs.stack.array.shape[1],
         has_detector=shipment.detector is not None,
         view=settings.view if settings.media == "videos" else None,
-        clip_frames=settings.clip_frames,
+        sequence_length=settings.clip_frames,
         vote=settings.vote,
         marks=shipment.samples.marks,
         provenance=shipment.provenance,
@@ -103,10 +103,10 @@ def prompt_vectors(folder: Path, prompts: Mapping[str, str]) -> np.ndarray:
 
 def _export_onnx(network: Network, card: Card, sample: Tensor, path: Path) -> None:
     # An LSTM's graph takes one clip; any other takes a batch of any size.
-    dynamic = ({0: torch.export.Dim("batch")},) if card.clip_frames == 1 else None
+    dynamic = ({0: torch.export.Dim("batch")},) if card.sequence_length == 1 else None
     program = torch.onnx.export(
         Graph(network).eval(),
-        (sample if dynamic else sample[: card.clip_frames],),
+        (sample if dynamic else sample[: card.sequence_length],),
         input_names=["inputs"],
         output_names=[*(f"logits_{task.name}" for task in card.tasks), "embeddings"],
         dynamic_shapes=dynamic,
@@ -119,7 +119,7 @@ def _export_onnx(network: Network, card: Card, sample: Tensor, path: Path) -> No
 
 
 def _check_graph(network: Network, model: Model, sample: np.ndarray) -> None:
-    sample = sample[: len(sample) // model.card.clip_frames * model.card.clip_frames]
+    sample = sample[: len(sample) // model.card.sequence_length * model.card.sequence_length]
     with torch.no_grad():
         expected = network(torch.from_numpy(sample)).logits
     for ours, theirs in zip(expected, model.run(sample)[0], strict=True):
