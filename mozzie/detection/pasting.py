@@ -46,7 +46,9 @@ def zoom_for(length: float, tile_size: int) -> float:
 
 
 class Paster:
-    def __init__(self, paths: Sequence[Path], side: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, paths: Sequence[Path], side: int, rng: np.random.Generator, region: tuple[float, ...] | None = None
+    ) -> None:
         chosen = np.linspace(0, len(paths) - 1, min(len(paths), MOST_VIDEOS)).round().astype(int)
         stages = [_stage(study_scene(paths[index]), rng) for index in chosen]
         lively = [stage for stage in stages if stage.cutouts]
