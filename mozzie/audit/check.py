@@ -81,8 +81,8 @@ def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS)
     summary = (
         f"{data}: {counted(len(rows), samples.media[:-1])}{specimens} in {counted(groups.nunique(), 'group')}{marks}"
     )
-    doubts = set(notes.doubts)
-    return Audit(summary, counts, notes.doubts, [note for note in notes.sentences if note not in doubts], len(faults))
+    problems, others = ([each for each, doubt in notes.sentences.items() if doubt == kind] for kind in (True, False))
+    return Audit(summary, counts, problems, others, len(faults))
 
 
 def _has_specimens(samples: Samples) -> bool:

@@ -12,14 +12,16 @@ from pydantic import BaseModel, ValidationError
 from mozzie.errors import InputError, did_you_mean
 
 MAX_YAML_BYTES = 16_000_000
-MAX_YAML_VALUES = 1_000_000
+MAX_YAML_VALUES = 300_000
+MAX_YAML_REPEATS = 20_000  # The values that aliases stand for.
+_MAX_DEPTH = 50
 
 
 class Unquoted(str):
     """A scalar that YAML would take for a number or a truth value, for a reader that knows no type to give it."""
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Keeps scalars as text, for pydantic to convert: YAML alone reads `no` as false and `007` as 7."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
@@ -39,20 +41,43 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]
 
 
 def parse_yaml(text: str, source: str) -> Any:
+    text = text.replace("\xa0", " ")  # Text pasted from a web page comes with no-break spaces.
     try:
-        # Text pasted from a web page comes with no-break spaces.
-        document = yaml.load(text.replace("\xa0", " "), _Loader)
-        # Aliases let a few lines stand for billions of values.
-        if any(count > MAX_YAML_VALUES for count, _ in enumerate(_values(document))):
-            raise InputError(f"{source} expands to more than {MAX_YAML_VALUES:,} values.")
+        _refuse_vast(text, source)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: {error.problem}.") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{source} is not a text file.") from error
-    except RecursionError as error:
-        raise InputError(f"{source} is nested too deeply, or contains itself.") from error
-    return document
+
+
+def _refuse_vast(text: str, source: str) -> None:
+    """Count the values before any is built, since aliases let a few lines stand for billions."""
+    written = repeated = 0
+    sizes: dict[str | None, int | None] = {}  # By anchor; None while its block is open.
+    blocks: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        match event:
+            case yaml.ScalarEvent():
+                sizes[event.anchor] = size = 1 + len(event.value) // 100
+                written += size
+            case yaml.CollectionStartEvent():
+                blocks.append((event.anchor, written + repeated))
+                sizes[event.anchor], written = None, written + 1
+            case yaml.CollectionEndEvent():
+                anchor, before = blocks.pop()
+                sizes[anchor] = written + repeated - before
+            case yaml.AliasEvent():
+                if (known := sizes.get(event.anchor, 1)) is None:
+                    raise InputError(f"{source}: the block '{event.anchor}' contains itself.")
+                repeated += known
+        if written > MAX_YAML_VALUES:
+            raise InputError(f"{source} holds more than the limit of {MAX_YAML_VALUES:,} values.")
+        if repeated > MAX_YAML_REPEATS:
+            raise InputError(f"{source} expands to more than {MAX_YAML_REPEATS:,} values through its aliases.")
+        if len(blocks) > _MAX_DEPTH:
+            raise InputError(f"{source} is nested too deeply.")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -76,13 +101,6 @@ def validate[Model: BaseModel](model: type[Model], values: object, source: str) 
             raise InputError(f"{source}: unknown key '{key}'.{hint}") from error
         subject = f"{key} cannot be {fault['input']!r:.80}: " if key else ""
         raise InputError(f"{source}: {subject}{fault['msg'].removeprefix('Value error, ')}.") from error
-
-
-def _values(document: object) -> Iterator[object]:
-    yield document
-    if isinstance(document, dict | list):
-        for child in document.values() if isinstance(document, dict) else document:
-            yield from _values(child)
 
 
 def _keys(annotation: object) -> Iterator[str]:

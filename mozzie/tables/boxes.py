@@ -1,5 +1,6 @@
 """Reads boxes, given by centre or by corner and in fractions or pixels, as fractions of the upright photo."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from mozzie.tables.columns import Columns
 
 _FORMS = (BOX_COLUMNS, ["left", "top", "right", "bottom"], ["left", "top", "w", "h"])
 _OVERHANG = 0.1  # How far a box may reach past the photo's edge, as a fraction, and be trimmed.
+STORED_HINT = " If it was drawn without the photo's EXIF rotation, set boxes_on=stored."
 type Numbers = NDArray[np.float64]
 
 
@@ -36,30 +38,49 @@ def read_boxes(columns: Columns, paths: pd.Series[str], *, stored: bool, strict:
     sides, orientations = _headers(columns, paths, in_pixels | (stored & ~absent[:, 0]), strict)
     if in_pixels.any():
         _refuse_other_units(columns, form, given, in_pixels, sides)
-        sides = _drawn_on(columns, sides, orientations, stored)
+        sides = _drawn_on(columns, form, size, sides, orientations, stored)
         scale = np.where(in_pixels[:, None], sides, 1)
         centre, size = centre / scale, size / scale
     if stored:
         centre, size = _turned_upright(centre, size, orientations)
 
     low, high = centre - size / 2, centre + size / 2
-    outside = (low < -_OVERHANG) | (high > 1 + _OVERHANG) | (centre <= 0) | (centre >= 1)
-    hint = "" if stored else " If it was drawn without the photo's EXIF rotation, set boxes_on=stored."
-    _refuse(columns, outside, f"the box ({', '.join(form)}) lies outside the photo.{hint}")
+    hint = "" if stored else STORED_HINT
+    _refuse(columns, lies_outside(low, high), f"the box ({', '.join(form)}) lies outside the photo.{hint}")
     over = (low < -1e-4) | (high > 1 + 1e-4)
     low, high = low.clip(0, 1), high.clip(0, 1)
     return np.hstack([np.where(over, (low + high) / 2, centre), np.where(over, high - low, size)])
 
 
+def lies_outside(low: Numbers, high: Numbers) -> NDArray[np.bool_]:
+    """For a box's edges, as fractions, whether it reaches too far past the photo to be trimmed."""
+    return (low < -_OVERHANG) | (high > 1 + _OVERHANG) | (low + high <= 0) | (low + high >= 2)
+
+
+def stated_turned(stated: Numbers, sides: Numbers) -> NDArray[np.bool_]:
+    """Whether a stated width and height are those of the picture on its side."""
+    return np.asarray((np.diff(stated) * np.diff(sides) < 0)[..., 0])
+
+
+def other_way_up(stored: bool) -> str:
+    other = "upright" if stored else "stored"
+    return f"the stated image size is that of the {other} photo. Set boxes_on={other}."
+
+
+def box_form(columns: Columns) -> list[str] | None:
+    """The four columns that hold boxes."""
+    return next((form for form in _FORMS if all(map(columns.has, form))), None)
+
+
 def _form(columns: Columns) -> list[str] | None:
-    for form in _FORMS:
-        if all(columns.has(name) for name in form):
-            return form
-    if all(columns.has(name) for name in ("x", "y", "w", "h")):
-        raise InputError(
-            f"{columns.path}: x and y could be a box's centre or its corner. "
-            "Map them: columns.cx=x and columns.cy=y, or columns.left=x and columns.top=y."
-        )
+    if complete := box_form(columns):
+        return complete
+    for x, y in ("x", "y"), ("bbox_x", "bbox_y"):
+        if all(columns.has(name) for name in (x, y, "w", "h")):
+            raise InputError(
+                f"{columns.path}: {x} and {y} could be a box's centre or its corner. "
+                f"Map them: columns.cx={x} and columns.cy={y}, or columns.left={x} and columns.top={y}."
+            )
     for form in _FORMS:
         if len(lacking := [name for name in form if not columns.has(name)]) == 1:
             raise columns.lacking(lacking[0])
@@ -82,25 +103,32 @@ def _headers(
 ) -> tuple[Numbers, NDArray[np.int64]]:
     """Each needed photo's upright sides and EXIF orientation."""
     sides, orientations = np.full((len(paths), 2), np.nan), np.ones(len(paths), dtype=np.int64)
+    header_of = cache(photo_header)  # A photo may have hundreds of boxes.
     for position, path in zip(np.flatnonzero(needed).tolist(), paths[needed].tolist(), strict=True):
         try:
-            sides[position], orientations[position] = photo_header(Path(path))
+            sides[position], orientations[position] = header_of(Path(path))
         except InputError as error:
             if strict:
                 raise columns.fault([paths.index[position]], str(error)) from error
     return sides, orientations
 
 
-def _drawn_on(columns: Columns, upright: Numbers, orientations: NDArray[np.int64], stored: bool) -> Numbers:
+def _drawn_on(
+    columns: Columns, form: list[str], size: Numbers, upright: Numbers, orientations: NDArray[np.int64], stored: bool
+) -> Numbers:
     """The sides of the picture that pixel boxes refer to. The table's word counts, as photos get resized."""
     on_its_side = orientations >= 5
     sides = np.where((stored & on_its_side)[:, None], upright[:, ::-1], upright)
-    if not (columns.has("image_width") and columns.has("image_height")):
+    names = ["image_width", "image_height"]
+    if "right" in form and not all(map(columns.has, names)) and all(map(columns.has, ("width", "height"))):
+        # Beside corners, as in TensorFlow's tables, these are the photo's, unless they are those of the box.
+        names = ["width", "height"]
+    if not all(map(columns.has, names)):
         return sides
-    stated = np.column_stack([_numbers(columns, "image_width"), _numbers(columns, "image_height")])
-    swapped = on_its_side & (np.diff(stated) * np.diff(sides) < 0)[:, 0]
-    other = "upright" if stored else "stored"
-    _refuse(columns, swapped, f"the stated image size is that of the {other} photo. Set boxes_on={other}.")
+    stated = np.column_stack([_numbers(columns, name) for name in names])
+    if names[0] == "width" and np.nanmedian(np.abs(stated - size)) <= 1.5:
+        return sides
+    _refuse(columns, on_its_side & stated_turned(stated, sides), other_way_up(stored))
     return np.where(stated > 0, stated, sides)
 
 

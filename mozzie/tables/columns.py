@@ -1,14 +1,17 @@
 """Finds our columns among a table's headers."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from mozzie.config.data import DataSettings
+from mozzie.config.data import DataSettings, Task
 from mozzie.errors import InputError, did_you_mean
+from mozzie.tables.labels import read_labels
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.spelling import header_key, plain
 
@@ -28,7 +31,7 @@ SYNONYMS = {
         "sex": "gender",
         "abdomen": "abdomen status, abdominal status, feeding status, blood fed status, blood meal status",
         "label": "labels, class, class label, class name, category, infection, infection status, status, treatment",
-        "class": "label, labels, class label, class name, category",
+        "class": "label, labels, label name, class label, class name, category",
         "cohort": "cohort id, cage, cage id, batch, batch id, recording day",
         "cx": "x center, x centre, center x, centre x, xc",
         "cy": "y center, y centre, center y, centre y, yc",
@@ -43,18 +46,20 @@ SYNONYMS = {
     }.items()
 }
 # In the VectorCam app's exports the plainly named columns hold the phone's predictions, and are no labels.
-_VECTORCAM = {
-    "specimen": ("SessionID", "SpecimenID"),
-    "species": ("MorphSpecies",),
-    "sex": ("MorphSex",),
-    "abdomen": ("MorphAbdomenStatus",),
+_VECTORCAM_LABELS = {
+    "species": ("MorphSpecies", "VisualSpecies"),
+    "sex": ("MorphSex", "VisualSex"),
+    "abdomen": ("MorphAbdomenStatus", "VisualAbdomenStatus"),
 }
-_VECTORCAM_SIGNS = ("MorphSpecies", "MorphSex", "MorphAbdomenStatus", "BboxTopLeftX")
+_VECTORCAM_SPECIMEN = ("SessionID", "SpecimenID")
+_VECTORCAM_FILES = ("ImageS3Key", "ThumbnailImageS3Key")
+_VECTORCAM_SIGNS = (*chain(*_VECTORCAM_LABELS.values()), *_VECTORCAM_FILES, "BboxTopLeftX")
+_STATUSES = ("ok", "partial", "retake", "unfamiliar", "no_mosquito", "several", "unreadable")
 
 
 def expected_headers(settings: DataSettings) -> set[str]:
     """The names by which to tell the header from a title above it."""
-    lists = (*SYNONYMS.values(), *settings.columns.values(), *_VECTORCAM.values())
+    lists = (*SYNONYMS.values(), *settings.columns.values(), _VECTORCAM_SPECIMEN, _VECTORCAM_SIGNS)
     return {*SYNONYMS, *settings.task_names, *(header for headers in lists for header in headers)}
 
 
@@ -62,12 +67,25 @@ def joined(parts: list[pd.Series[str]], separator: str = "/") -> pd.Series[str]:
     return reduce(lambda left, right: left + separator + right, parts)
 
 
+class Listing(NamedTuple):
+    """DATA of any kind, as a table with a file in each row."""
+
+    columns: Columns
+    paths: pd.Series[str]  # absolute
+    all_boxed: bool = False  # Whether a photo with no box is known to show no animal.
+
+
 class Columns:
     """A table's cells, by our names or by its own."""
 
-    def __init__(self, path: Path, table: pd.DataFrame, settings: DataSettings, notes: Notes) -> None:
-        """A mapping in `settings.columns` is passed over if the table has none of its headers: see `require`."""
-        self.path, self.table, self.notes = path, table, notes
+    def __init__(
+        self, path: Path, table: pd.DataFrame, settings: DataSettings, notes: Notes, places: Mapping[int, str] = {}
+    ) -> None:
+        """`places` says where each row is written, for a table that was put together from other files.
+
+        An entry of `settings.columns` is passed over if the table has none of its headers, as another table may.
+        """
+        self.path, self.table, self.notes, self._places = path, table, notes, places
         self.missing = {plain(word) for word in settings.missing}
         self._headers = [str(header) for header in table.columns]
         self._keys = [header_key(header) for header in self._headers]
@@ -81,8 +99,13 @@ class Columns:
             for name, headers in settings.columns.items()
             if not headers or any(map(self.called, headers))
         }
-        if self._matching(_VECTORCAM_SIGNS) or len(self._matching(_VECTORCAM["specimen"])) == 2:
-            self._take_for_vectorcam()
+        self.guessed = self._hide_guesses()
+        if self._matching(_VECTORCAM_SIGNS) or len(self._matching(_VECTORCAM_SPECIMEN)) == 2:
+            self._take_for_vectorcam(settings)
+        if self._matching(["label_name"]):  # Of makesense, whose x and y are known to be the corner.
+            for name, header in ("left", "bbox_x"), ("top", "bbox_y"):
+                if not self.has(name):
+                    self._fill(name, self._existing([header]))
 
     def has(self, name: str) -> bool:
         return bool(self._positions(name))
@@ -114,7 +137,13 @@ class Columns:
         """The error for the first of the `rows`."""
         first, *others = rows
         more = f" The same goes for {counted(len(others), 'more row')} ({some(others)})." if others else ""
-        return InputError(f"{self.path}, row {first}: {cause}{more}")
+        return InputError(f"{self._places.get(first, f'{self.path}, row {first}')}: {cause}{more}")
+
+    def refusal_of_guesses(self, what: str, way_on: str) -> InputError:
+        return InputError(
+            f"{self.path} is the output of `mozzie predict`, so its {what} are a model's guesses. Have a person "
+            f"label the photos, as with `mozzie review`. If a person has checked every row, {way_on}."
+        )
 
     def lacking(self, name: str) -> InputError:
         return InputError(
@@ -125,7 +154,8 @@ class Columns:
     def _positions(self, name: str) -> tuple[int, ...]:
         if name not in self._found:
             mapped = {position for positions in self._found.values() for position in positions}
-            exact = self._matching([name])
+            mapped |= self._hidden
+            exact = [position for position in self._matching([name]) if position not in self._hidden]
             found = exact or [position for position in self._matching(SYNONYMS.get(name, ())) if position not in mapped]
             if name == "site" and not exact:  # Its name and its code say the same.
                 found = found[:1]
@@ -158,18 +188,47 @@ class Columns:
             )
         return found[0]
 
-    def _take_for_vectorcam(self) -> None:
-        for name, headers in _VECTORCAM.items():
+    def _take_for_vectorcam(self, settings: DataSettings) -> None:
+        if "specimen" not in self._found and all(map(self.called, _VECTORCAM_SPECIMEN)):
+            self._found["specimen"] = tuple(map(self.require, _VECTORCAM_SPECIMEN))
+        if not self.has("image"):
+            self._fill("image", self._existing(_VECTORCAM_FILES))
+        for name, headers in _VECTORCAM_LABELS.items():
             if name in self._found:
                 continue
-            found = self._matching(headers)
-            if name == "specimen":
-                if len(found) == len(headers):
-                    self._found[name] = tuple(map(self.require, headers))
-                continue
-            self._found[name] = tuple(found[:1])
             for position in self._matching([name, *SYNONYMS[name]]):
                 self.notes.say(
                     f"This looks like a VectorCam export, where '{self._headers[position]}' is the phone's prediction. "
-                    f"Labels come from '{headers[0]}' alone, unless you set columns.{name}."
+                    f"Labels come from {' and '.join(headers)} alone, unless you set columns.{name}."
                 )
+            found = self._existing(headers)
+            if len(found) == len(headers):
+                both = pd.concat([self.table.iloc[:, position] for position in found], keys=headers)
+                labels = read_labels(name, both, self.is_blank(both), settings.tasks.get(name, Task()), Notes())
+                first, second = (labels.xs(header) for header in headers)
+                if len(torn := self.table.index[(first != second) & (first != "") & (second != "")]):
+                    self.notes.doubt(
+                        f"{' and '.join(headers)} disagree in {counted(len(torn), 'row')}, where {headers[0]} counts: "
+                        f"{some(torn)}."
+                    )
+            self._fill(name, found)
+
+    def _existing(self, headers: Iterable[str]) -> list[int]:
+        return [position for header in headers for position in self._matching([header])[:1]]
+
+    def _fill(self, name: str, positions: list[int]) -> None:
+        """Let `name` use the first of these columns, with its blanks filled from the others."""
+        self._found[name] = tuple(positions[:1])
+        for other in positions[1:]:
+            cells = self.table.iloc[:, positions[0]]
+            self.table.iloc[:, positions[0]] = cells.mask(self.is_blank(cells), self.table.iloc[:, other])
+
+    def _hide_guesses(self) -> list[str]:
+        """In `predict`'s output, let no answer be found by its header. Returns the tasks that it answers."""
+        statuses = [self.table.iloc[:, position] for position in self._matching(["status"])]
+        has_status = any(cells.isin(_STATUSES).any() for cells in statuses)
+        stems = [key.removesuffix("confidence") for key in self._keys if key.endswith("confidence")]
+        tasks = [stem for stem in stems if f"{stem}guess" in self._keys or (has_status and stem in self._keys)]
+        headers = [self._headers[position] for position in self._matching(tasks)] or tasks
+        self._hidden = {*self._matching([*tasks, "status"])} if tasks else set()
+        return headers

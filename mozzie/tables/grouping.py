@@ -62,13 +62,17 @@ def group_rows(
     return Grouping(unit, whole, marks)
 
 
+def table_names(rows: pd.DataFrame) -> pd.Series[str]:
+    return "table " + rows["table"].astype("str")
+
+
 def _units(rows: pd.DataFrame, files: pd.Series[str], notes: Notes) -> pd.Series[str]:
     """A name for each insect. An id is qualified only where it would otherwise name two."""
     ids = rows["specimen"]
     units = ids.where(ids != "", files)
     origins = {"sites": rows["site"]} if "site" in rows else {}
     if rows["table"].max() > 1:
-        origins["tables"] = "table " + rows["table"].astype("str")
+        origins["tables"] = table_names(rows)
     for kind, origin in origins.items():
         shared = (ids != "") & (origin.where(origin != "").groupby(units).transform("nunique") > 1)
         if shared.any():

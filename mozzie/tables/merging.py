@@ -10,7 +10,7 @@ import pandas as pd
 from mozzie.config.data import BOX_COLUMNS
 from mozzie.files import file_digest
 from mozzie.tables.columns import Columns
-from mozzie.tables.grouping import join_groups
+from mozzie.tables.grouping import join_groups, table_names
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.paths import ABSOLUTE
 
@@ -26,7 +26,7 @@ def unique_names(rows: pd.DataFrame) -> pd.Series[str]:
         names[paths.index] = [Path(path).relative_to(top).as_posix() for path in paths]
     # Groups ignore case, and these names stand in for groups.
     while (taken := names.str.casefold().duplicated()).any():
-        names = names.mask(taken, "table " + files["table"].astype("str") + "/" + names)
+        names = names.mask(taken, table_names(files) + "/" + names)
     return rows["path"].map(dict(zip(files["path"], names, strict=True)))
 
 

@@ -7,18 +7,14 @@ from itertools import islice
 
 @dataclass
 class Notes:
-    sentences: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    sentences: dict[str, bool] = field(default_factory=dict)  # Each once, with whether it points to a fault.
 
     def say(self, sentence: str) -> None:
-        if sentence not in self.sentences:
-            self.sentences.append(sentence)
+        self.sentences.setdefault(sentence, False)
 
     def doubt(self, sentence: str) -> None:
         """Say something that points to a fault in the data."""
-        self.say(sentence)
-        if sentence not in self.doubts:
-            self.doubts.append(sentence)
+        self.sentences[sentence] = True
 
 
 def some(items: Collection[object], limit: int = 5) -> str:

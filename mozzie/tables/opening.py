@@ -1,37 +1,73 @@
-"""Opens DATA, a label table or a folder of class folders, as one table with a file in each row."""
+"""Opens DATA, a label table, a folder of class folders or an annotation tool's export, as a table of files."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePath
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.media.finding import PHOTO_SUFFIXES, SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
-from mozzie.tables.columns import SUBFOLDER, Columns, expected_headers
+from mozzie.outputs import written_in
+from mozzie.tables.boxes import box_form
+from mozzie.tables.columns import Columns, Listing, expected_headers
+from mozzie.tables.drawn.export import Export, list_export, match_photos
+from mozzie.tables.drawn.json_formats import read_json, read_studio_table
+from mozzie.tables.drawn.matching import PhotoIndex
+from mozzie.tables.drawn.xml_formats import read_xml
+from mozzie.tables.drawn.yolo_text import read_yolo
+from mozzie.tables.file_rows import locate_files
+from mozzie.tables.folders import class_paths, list_classes, note_given_split, split_of
 from mozzie.tables.notes import Notes, counted, some
-from mozzie.tables.paths import FileFinder
 from mozzie.tables.reading import read_table
 
-_FEWEST_SUBFOLDERS = 5
-_NOT_CLASSES = frozenset({"train", "val", "valid", "validation", "test", "images", "videos", "photos"})
-
-
-class Listing(NamedTuple):
-    columns: Columns
-    paths: pd.Series[str]  # Each row's absolute path.
+_EXPORT_SUFFIXES = (".json", ".xml")
+_LEGEND_SUFFIXES = (".yaml", ".yml")
 
 
 def media_of(data: Path, settings: DataSettings | None = None) -> Literal["photos", "videos"]:
     """Whether most of the files in DATA are photos or videos."""
-    data, settings = _table_in(data), settings or DataSettings()
+    data, settings = _standing_for(data), settings or DataSettings()
     if data.is_dir():
         return _most_of([path.name for path in find_media(data, None)]) or "photos"
+    if data.suffix.lower() in _EXPORT_SUFFIXES:
+        return "photos"
     table = _read(data, settings)
     by_header: Literal["photos", "videos"] = "videos" if "video" in table.columns.str.lower() else "photos"
     return _most_of(table.head(100).to_numpy().ravel().tolist()) or by_header
+
+
+def open_data(data: Path | Sequence[Path], settings: DataSettings, notes: Notes, *, labelled: bool) -> list[Listing]:
+    """A listing for each of DATA. Only if `labelled` must the files exist."""
+    given = dict.fromkeys(map(_standing_for, [data] if isinstance(data, Path) else data))
+    tables = {
+        each: Columns(each, _read(each, settings), settings, notes)
+        for each in given
+        if not each.is_dir() and each.suffix.lower() not in _EXPORT_SUFFIXES
+    }
+    for header in (header for headers in settings.columns.values() for header in headers):
+        if tables and not any(columns.called(header) for columns in tables.values()):
+            next(iter(tables.values())).require(header)
+    return [
+        _open_table(tables[each], settings, notes, labelled)
+        if each in tables
+        else (_open_folder if each.is_dir() else _open_export)(each, settings, notes, labelled)
+        for each in given
+    ]
+
+
+def _standing_for(data: Path) -> Path:
+    """A folder that holds a table named `labels` stands for that table, and YOLO's `data.yaml` for its folder."""
+    if not data.exists():
+        raise InputError(f"{data} does not exist.")
+    if data.is_file() and data.suffix.lower() in _LEGEND_SUFFIXES:
+        return data.parent
+    tables = [path for path in sorted(data.glob("labels.*")) if path.suffix.lower() in TABLE_SUFFIXES - {".txt"}]
+    if len(tables) > 1:
+        raise InputError(f"{data} holds {some([table.name for table in tables])}. Name the one to read.")
+    return tables[0] if tables else data
 
 
 def _most_of(names: list[str]) -> Literal["photos", "videos"] | None:
@@ -46,111 +82,114 @@ def _read(table: Path, settings: DataSettings) -> pd.DataFrame:
     return read_table(table, expected=expected_headers(settings), sheet=settings.sheet, encoding=settings.encoding)
 
 
-def open_data(data: Path | Sequence[Path], settings: DataSettings, notes: Notes, *, labelled: bool) -> list[Listing]:
-    """Each table, with its files. Only if `labelled` must they exist."""
-    given = [_table_in(each) for each in ([data] if isinstance(data, Path) else data)]
-    tables = {each: _open_table(each, settings, notes) for each in given if not each.is_dir()}
-    for header in (header for headers in settings.columns.values() for header in headers):
-        if tables and not any(columns.called(header) for columns in tables.values()):
-            next(iter(tables.values())).require(header)
-    return [
-        _with_files(tables[each], settings, notes, labelled)
-        if each in tables
-        else _open_folder(each, settings, notes, labelled)
-        for each in dict.fromkeys(given)
-    ]
-
-
-def _open_table(data: Path, settings: DataSettings, notes: Notes) -> Columns:
-    table = _read(data, settings)
-    notes.sentences += table.attrs.pop("notes")
-    return Columns(data, table, settings, notes)
-
-
-def _with_files(columns: Columns, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
+def _open_table(columns: Columns, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
     data = columns.path
+    for sentence in columns.table.attrs.pop("notes", ()):
+        notes.say(sentence)
+    if settings.media == "photos" and (drawings := read_studio_table(data.resolve(), columns.table)):
+        export = match_photos("Label Studio", drawings, _photos_around(data), Notes())
+        return list_export(data, export, settings, notes, labelled)
     if not columns.has(settings.file_column):
         other = "video" if settings.media == "photos" else "image"
         if columns.has(other):
             raise InputError(f"{data} lists {other}s, but this experiment or model is for {settings.media}.")
         raise columns.lacking(settings.file_column)
-    return Listing(columns, _locate(columns, settings, notes, labelled))
-
-
-def _table_in(data: Path) -> Path:
-    """A folder that holds a table named `labels` stands for that table."""
-    if not data.exists():
-        raise InputError(f"{data} does not exist.")
-    tables = [path for path in sorted(data.glob("labels.*")) if path.suffix.lower() in TABLE_SUFFIXES - {".txt"}]
-    if len(tables) > 1:
-        raise InputError(f"{data} holds {some([table.name for table in tables])}. Name the one to read.")
-    return tables[0] if tables else data
-
-
-def _locate(columns: Columns, settings: DataSettings, notes: Notes, must_exist: bool) -> pd.Series[str]:
-    files = columns.text(settings.file_column)
-    finder = FileFinder(columns.path.absolute().parent.resolve(), SUFFIXES[settings.media])
-    looked = [finder.literal(file) for file in files.tolist()]
-    paths = pd.Series([path for path, _ in looked], index=files.index, dtype="str")
-    lost = files[[not exists for _, exists in looked]] if looked else files
-    blank = columns.is_blank(lost)
-    moved, missing = {}, []
-    for row, file in zip(lost.index[~blank], lost[~blank].tolist(), strict=True):
-        found = finder.search(file)
-        if len(found) > 1:
-            raise columns.fault([row], f"'{file}' could be {some(found)}. Write its folder and suffix too.")
-        if found:
-            moved[row] = found[0]
-        else:
-            missing.append(row)
-    if moved:
-        paths.update(pd.Series(moved, dtype="str"))
-        row, path = next(iter(moved.items()))
-        notes.say(f"Found {counted(len(moved), 'file')} under another spelling, such as '{files[row]}' at {path}.")
-
-    # Under a table stand totals, and footnotes: a lone cell that names no file.
-    lone = ((columns.table.loc[missing] != "").sum(axis=1) == 1) & (columns.table.shape[1] > 1)
-    named = files.loc[missing]
-    remarks = lone & ~named.str.contains(r"\.\w{2,5}$") | named.str.fullmatch("(grand )?totals?:?", case=False)
-    if fileless := sorted([*lost.index[blank], *remarks.index[remarks]]):
-        notes.say(f"Left out {counted(len(fileless), 'row')} with no file: {some(fileless)}.")
-        columns.table, paths = columns.table.drop(fileless), paths.drop(fileless)
-    if must_exist and len(absent := remarks.index[~remarks]):
-        raise columns.fault(absent, f"the file '{files[absent[0]]}' is not at {paths[absent[0]]}.")
-    if paths.empty:
-        raise InputError(f"{columns.path} has no row that names a file.")
+    paths = locate_files(columns, settings, notes, must_exist=labelled)
     if _most_of(paths.head(100).tolist()) not in (settings.media, None):
-        raise InputError(f"{columns.path} lists no {settings.media}, which this experiment or model is for.")
-    return paths
+        raise InputError(f"{data} lists no {settings.media}, which this experiment or model is for.")
+    return Listing(columns, paths)
+
+
+def _open_export(file: Path, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
+    if settings.media != "photos":
+        raise InputError(f"{file} is no table. Annotation tools' exports are read for photos only.")
+    export = max(
+        _exports([file.resolve()], _photos_around(file)), key=lambda each: len(each.drawings) + len(each.orphans)
+    )
+    if not export.drawings and not export.orphans:
+        raise InputError(f"{file} is not an export in the format of COCO, Label Studio, Pascal VOC or CVAT.")
+    return list_export(file, export, settings, notes, labelled)
+
+
+def _photos_around(file: Path) -> PhotoIndex:
+    """Those under the file's folder, or where that has none, as `annotations/` has not, under the one above."""
+    for root in file.resolve().parents[:2]:
+        if photos := [path.relative_to(root) for path in find_media(root, PHOTO_SUFFIXES, skip_locked=True)]:
+            break
+    return PhotoIndex(root, photos)
+
+
+def _exports(files: Sequence[Path], index: PhotoIndex) -> list[Export]:
+    """The files as each format reads them. Formats that name their classes come first."""
+    notes = Notes()
+    return [
+        match_photos("COCO or Label Studio", read_json(files), index, Notes()),
+        match_photos("Pascal VOC or CVAT", read_xml(files), index, Notes()),
+        match_photos("YOLO", read_yolo(files, index.root, notes), index, notes),
+    ]
 
 
 def _open_folder(folder: Path, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
     root, suffixes = folder.resolve(), SUFFIXES[settings.media]
-    everything = [path.relative_to(root) for path in find_media(root, None)]
-    files = [file for file in everything if file.suffix.lower() in suffixes]
-    if others := Counter(
-        file.suffix.lower() or "no suffix" for file in everything if file.suffix.lower() not in suffixes
-    ):
-        notes.say(f"Left out {counted(others.total(), 'file')} of other kinds than {settings.media}: {some(others)}.")
+    everything = list(find_media(root, None))
+    files = [path.relative_to(root) for path in everything if path.suffix.lower() in suffixes]
+    others = [path for path in everything if path.suffix.lower() not in suffixes]
     if not files:
         raise InputError(f"{folder} holds no {settings.media}.")
-    classes = [_class_folder(file) for file in files]
-    if labelled and (not any(classes) or {name.lower() for name in classes} <= _NOT_CLASSES | {""}):
-        raise InputError(f"{folder} has no subfolder per class. Give such a folder, or a label table.")
-    table = pd.DataFrame({settings.file_column: [file.as_posix() for file in files], settings.task_names[0]: classes})
-    table.index = pd.RangeIndex(1, len(table) + 1)
-    if _has_group_folders(files):
-        table[SUBFOLDER] = [file.parts[1] if len(file.parts) > 2 else "" for file in files]
-    paths = pd.Series([str(root / file) for file in files], index=table.index, dtype="str")
-    return Listing(Columns(folder, table, settings.model_copy(update={"columns": {}}), notes), paths)
+    if (
+        settings.media == "photos"
+        and others
+        and (found := _annotated(folder, files, others, settings, notes, labelled))
+    ):
+        return found
+    if kinds := Counter(path.suffix.lower() or "no suffix" for path in others):
+        notes.say(f"Left out {counted(kinds.total(), 'file')} of other kinds than {settings.media}: {some(kinds)}.")
+    return list_classes(folder, files, settings, notes, labelled)
 
 
-def _has_group_folders(files: list[Path]) -> bool:
-    """Whether the folders within the classes could each be a specimen or a cage, and not `male` and `female`."""
-    pairs = {file.parts[:2] for file in files if len(file.parts) > 2}
-    spread = Counter(name for name, _ in pairs)
-    return len({inner for _, inner in pairs}) >= _FEWEST_SUBFOLDERS and min(spread.values()) > 1
+def _annotated(
+    folder: Path, photos: Sequence[PurePath], others: list[Path], settings: DataSettings, notes: Notes, labelled: bool
+) -> Listing | None:
+    """The folder as an export, in the format that has boxes on most photos."""
+    index = PhotoIndex(folder.resolve(), photos)
+    exports, tables = _exports(others, index), []
+    for file in others:
+        if file.suffix.lower() == ".csv" and file.name not in written_in(file.parent):
+            try:
+                columns = Columns(file, _read(file, settings), settings, Notes())
+                if columns.has("image") and box_form(columns) and not columns.guessed:
+                    tables.append(columns)
+            except InputError as error:
+                notes.say(f"Left out a table: {error}")
+                continue
+            exports.append(match_photos("Label Studio", read_studio_table(file, columns.table), index, Notes()))
+    export = max(exports, key=lambda each: (each.boxed, len(each.drawings)))
+    in_tables = sum(each.text("image").nunique() for each in tables)
+    # A few stray annotations do not make an export of a folder of classes.
+    least = len(photos) / 2 if len({path[0] for path in class_paths(photos)[0] if path}) > 1 else 1
+    if in_tables >= max(least, export.boxed + 1):
+        return _open_table(_stacked(folder, tables, index, settings, notes), settings, notes, labelled)
+    apart = any(each.source.parent != index.root / photo.parent for photo, each in export.drawings.items())
+    if export.boxed >= least or (export.boxed and apart) or (least == 1 and export.drawings):
+        return list_export(folder, export, settings, notes, labelled)
+    return None
 
 
-def _class_folder(file: PurePath) -> str:
-    return file.parts[0] if len(file.parts) > 1 else ""
+def _stacked(folder: Path, tables: list[Columns], index: PhotoIndex, settings: DataSettings, notes: Notes) -> Columns:
+    """The tables of an export's splits as one, with each file's path from the top folder."""
+    notes.say(f"Boxes are read from {some([each.path.relative_to(index.root) for each in tables])}.")
+    parts, places = [], []
+    for each in tables:
+        if list(each.table.columns) != list(tables[0].table.columns):
+            raise InputError(f"{each.path} and {tables[0].path} have different columns. Name the one to read.")
+        names, file = each.text("image"), each.path
+        found = {name: index.find(file, [name])[0] for name in names.unique().tolist()}
+        above = file.parent.relative_to(index.root)
+        paths = {name: (photos[0] if len(photos) == 1 else above / name).as_posix() for name, photos in found.items()}
+        parts.append(each.table.assign(**{each.headers("image")[0]: names.map(paths).mask(names == "", "")}))
+        places += [f"{file}, row {row}" for row in names.index]
+    note_given_split(
+        {name for each in tables for name in (each.path.parent.name, each.path.stem) if split_of(name)}, notes
+    )
+    table = pd.concat(parts).set_axis(pd.RangeIndex(1, len(places) + 1))
+    return Columns(folder, table, settings, notes, dict(enumerate(places, 1)))

@@ -34,7 +34,7 @@ class FileFinder:
         All of one path must match the end of the other, so `a/1.jpg` is never taken for `b/1.jpg`.
         """
         written = written.replace("\\", "/")
-        wanted = _parts(written)
+        wanted = path_parts(written)
         matches: dict[int, list[str]] = defaultdict(list)
         for own, path in self._by_name.get(wanted[-1], ()) if wanted else ():
             shared = min(len(own), len(wanted))
@@ -59,7 +59,7 @@ class FileFinder:
         files = defaultdict(list)
         for path in find_media(self.folder, self.suffixes, skip_locked=True):
             relative = path.relative_to(self.folder)
-            for parts in (_parts(relative.as_posix()), _parts(relative.with_suffix("").as_posix())):
+            for parts in (path_parts(relative.as_posix()), path_parts(relative.with_suffix("").as_posix())):
                 files[parts[-1]].append((parts, str(path)))
         return files
 
@@ -68,5 +68,5 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _parts(path: str) -> Parts:
-    return tuple(part for part in _composed(path).casefold().split("/") if part not in ("", "."))
+def path_parts(path: str) -> Parts:
+    return tuple(part for part in _composed(path).casefold().replace("\\", "/").split("/") if part not in ("", "."))

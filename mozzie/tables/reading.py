@@ -3,26 +3,31 @@
 import codecs
 import csv
 import io
-from collections.abc import Collection, Iterable
-from datetime import datetime, time
+import re
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import pandas as pd
 from bs4.dammit import UnicodeDammit
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError
 
-from mozzie.errors import InputError, did_you_mean
-from mozzie.media.finding import WORKBOOK_SUFFIXES
+from mozzie.errors import InputError
+from mozzie.media.finding import PHOTO_SUFFIXES, VIDEO_SUFFIXES, WORKBOOK_SUFFIXES
 from mozzie.tables.notes import Notes, some
 from mozzie.tables.spelling import header_key
+from mozzie.tables.workbooks import Rows, read_sheets
 from mozzie.tables.writing import from_text
 
 MAX_ROWS = 5_000_000
 MAX_BYTES = 1_000_000_000
+MAX_CELLS = 200_000_000
 _HEADER_SEARCH_ROWS = 100
-
-type Rows = list[list[str]]
+_MEDIA = "|".join(suffix[1:] for suffix in sorted(PHOTO_SUFFIXES | VIDEO_SUFFIXES))
 
 
 def read_table(
@@ -48,8 +53,10 @@ def read_table(
             rows = _text_rows(path, _decoded(path, encoding, notes), keys)
     except (OSError, CalamineError) as error:
         raise InputError(f"Cannot read the table {path}: {error}.") from error
+    except (BadZipFile, zlib.error, ParseError, KeyError, ValueError) as error:
+        raise InputError(f"Cannot read the table {path}: it is damaged, or is no workbook.") from error
     table = _framed(path, rows, keys, ragged=workbook)
-    table.attrs["notes"] = notes.sentences
+    table.attrs["notes"] = list(notes.sentences)
     return table
 
 
@@ -68,30 +75,58 @@ def _decoded(path: Path, encoding: str | None, notes: Notes) -> str:
 
 
 def _text_rows(path: Path, text: str, keys: set[str]) -> Rows:
-    def split(part: str, delimiter: str, strict: bool) -> Iterable[list[str]]:
-        return csv.reader(io.StringIO(part, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-
     def fit(delimiter: str) -> tuple[int, int]:
-        return _find_header(list(islice(split(text[:100_000], delimiter, False), _HEADER_SEARCH_ROWS)), keys)[0]
+        lines = io.StringIO(text[:100_000], newline="")
+        return _find_header(list(islice(_cells(lines, delimiter, strict=False), _HEADER_SEARCH_ROWS)), keys)[0]
 
+    csv.field_size_limit(MAX_BYTES)  # Label Studio puts all of a photo's boxes into one cell.
+    delimiter, most = max(",;\t|", key=fit), MAX_ROWS + _HEADER_SEARCH_ROWS + 1
     rows: Rows = []
+    unclosed = False
     try:
-        rows.extend(islice(split(text, max(",;\t|", key=fit), True), MAX_ROWS + _HEADER_SEARCH_ROWS + 1))
-    except csv.Error as error:
-        raise InputError(f"{path}, row {len(rows) + 1}: a quotation mark is unclosed or misplaced.") from error
+        rows.extend(islice(_cells(io.StringIO(text, newline=""), delimiter), most))
+    except csv.Error:
+        unclosed = True
+    if '"' not in text:
+        return rows
+    lines = list(islice(io.StringIO(text, newline=""), most))
+    if len(rows) == len(lines) and len({len(row) for row in rows if row}) == 1:
+        return rows
+    # GBIF and others write tabs with no quoting, so a quotation mark is only text, such as a ditto mark.
+    if (delimiter == "\t" or not unclosed) and (unquoted := _row_per_line(lines, delimiter, keys)):
+        return unquoted
+    swallowed = re.compile(rf"\.({_MEDIA})(?={re.escape(delimiter)}|[\r\n])", re.IGNORECASE)
+    for number, row in enumerate(rows, 1):
+        if any("\n" in cell and delimiter in cell and swallowed.search(cell) for cell in row):
+            raise InputError(f"{path}, row {number}: a quotation mark swallows the rows that follow it.")
+    if unclosed:
+        raise InputError(f"{path}, row {len(rows) + 1}: a quotation mark is unclosed or misplaced.")
     return rows
 
 
+def _cells(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _row_per_line(lines: list[str], delimiter: str, keys: set[str]) -> Rows | None:
+    """The rows, if every line under the header is a whole one. Quotation marks quote only where that keeps it whole."""
+
+    def split(line: str, width: int | None) -> list[str]:
+        with suppress(csv.Error):
+            if len(cells := next(_cells([line], delimiter), [])) == width or width is None:
+                return cells
+        return line.rstrip("\r\n").split(delimiter)
+
+    rows = [split(line, None) for line in lines[:_HEADER_SEARCH_ROWS]]
+    top = _find_header(rows, keys)[1]
+    width = len(rows[top])
+    body = [split(line, width) for line in lines[top + 1 :]]
+    whole = all(len(row) == width or not "".join(row).strip() for row in body)
+    return rows[: top + 1] + body if whole and width > 1 else None
+
+
 def _workbook_rows(path: Path, keys: set[str], name: str | None, notes: Notes) -> Rows:
-    with CalamineWorkbook.from_path(path) as book:
-        if name is not None and name not in book.sheet_names:
-            raise InputError(f"{path} has no sheet '{name}'.{did_you_mean(name, book.sheet_names)}")
-        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        merged = path.suffix.lower() != ".ods"  # Calamine cannot tell which of its cells are merged.
-        sheets = {
-            title: _sheet_rows(book.get_sheet_by_name(title, load_merged_cells=merged))
-            for title in ([name] if name else shown)
-        }
+    sheets = read_sheets(path, name)
     fits = {title: _find_header(rows, keys)[0][0] for title, rows in sheets.items() if rows}
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
@@ -99,22 +134,6 @@ def _workbook_rows(path: Path, keys: set[str], name: str | None, notes: Notes) -
     if others := [title for title in fits if title not in best]:
         notes.say(f"{path.name}: reading the sheet {best[0]}, and not {some(others)}. To choose, set `sheet`.")
     return sheets[best[0]] if best else []
-
-
-def _sheet_rows(sheet: CalamineSheet) -> Rows:
-    rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    # Cells merged downwards, such as one id beside a specimen's three photos, hold their value only at the top.
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:
-            if column < len(row):
-                row[column] = rows[top][column]
-    return rows
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return str(cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell)
 
 
 def _find_header(rows: Rows, keys: set[str]) -> tuple[tuple[int, int], int]:
@@ -136,9 +155,9 @@ def _framed(path: Path, rows: Rows, keys: set[str], *, ragged: bool) -> pd.DataF
     if not filled:
         raise InputError(f"The table {path} is empty.")
     header, body = [from_text(cell).strip() for cell in rows[top]], rows[top + 1 :]
-    if len(body) > MAX_ROWS:
-        raise InputError(f"The table {path} is over the limit of {MAX_ROWS:,} rows.")
     width = len(header)
+    if len(body) > MAX_ROWS or len(body) * width > MAX_CELLS:
+        raise InputError(f"The table {path} is over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells.")
     for number, row in enumerate(body, top + 2):
         if len(row) != width:
             if not ragged and any(cell.strip() for cell in row[width:]):
@@ -147,9 +166,9 @@ def _framed(path: Path, rows: Rows, keys: set[str], *, ragged: bool) -> pd.DataF
                     "Put quotation marks around a cell that holds the separator."
                 )
             row[:] = row[:width] + [""] * (width - len(row))
-    cells = {column: pd.array([from_text(row[column]).strip() for row in body], dtype="str") for column in range(width)}
+    used = [column for column, name in enumerate(header) if name or any(row[column].strip() for row in body)]
+    cells = {column: pd.array([from_text(row[column]).strip() for row in body], dtype="str") for column in used}
     table = pd.DataFrame(cells, index=pd.RangeIndex(top + 2, top + 2 + len(body)))
     # Files that were pasted together repeat their header.
-    table = table[(table != "").any(axis=1) & (table != header).any(axis=1)]
-    table = table[[column for column, name in enumerate(header) if name or (table[column] != "").any()]]
-    return table.set_axis([header[column] or f"column {column + 1}" for column in map(int, table.columns)], axis=1)
+    table = table[(table != "").any(axis=1) & (table != [header[column] for column in used]).any(axis=1)]
+    return table.set_axis([header[column] or f"column {column + 1}" for column in used], axis=1)

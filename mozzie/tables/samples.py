@@ -10,19 +10,21 @@ import pandas as pd
 from mozzie.config.data import BOX_COLUMNS, DataSettings, Task
 from mozzie.errors import InputError
 from mozzie.tables.boxes import read_boxes
-from mozzie.tables.columns import Columns
-from mozzie.tables.grouping import group_rows, identifiers, splits_by_file
+from mozzie.tables.columns import Columns, Listing
+from mozzie.tables.grouping import group_rows, identifiers, splits_by_file, table_names
 from mozzie.tables.labels import classes_in, read_labels
 from mozzie.tables.merging import merge_repeats, unique_names
 from mozzie.tables.notes import Notes, counted, some
-from mozzie.tables.opening import Listing, open_data
+from mozzie.tables.opening import open_data
 from mozzie.tables.rules import not_applicable, rules_of
 
 _SLICES = frozenset({"file", "group", "site", "specimen"})  # Our columns by which results may be sliced.
 _OUR_COLUMNS = _SLICES | {"path", "table", "row", "unit", "digest", *BOX_COLUMNS}
 _ANSWER_COLUMNS = frozenset(
-    {"status", "detail", "marks", "frame", "photos", "photos_used", "insect", "count", "estimate", "low", "high"}
+    {"image", "video", "frame", "insect", "photos", "photos_used", "status", "reason", "detail", "marks"}
+    | {"count", "estimate", "low", "high", "checksum", "selection"}
 )
+PICKED = "picked for review"
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,18 @@ def samples_from(listings: Sequence[Listing], settings: DataSettings, notes: Not
     found = _labelled_tasks(tables, rows, settings, notes, labelled)
     rows = rows.drop(columns=[name for name in tasks if name not in found]).reset_index(drop=True)
     _note_weak_labels(rows, found, notes)
-    if any(each.has("source") and (each.text("source").str.lower() == "simulated").any() for each in tables):
+    if any(_holds(each, "source", ["simulated"]) for each in tables):
         marks.append("simulated")
+    if all(_holds(each, "selection", ["picked", "suspect"]) for each in tables):
+        marks.append(PICKED)
     classes = {name: classes_in(rows[name], settings.tasks.get(name, Task())) for name in found}
     places = tuple(None if each.path.is_dir() else each.path for each in tables)
     by_file = splits_by_file(tables, settings)
     return Samples(settings.media, rows, classes, tuple(marks), tuple(notes.sentences), places, by_file)
+
+
+def _holds(columns: Columns, name: str, words: list[str]) -> bool:
+    return columns.has(name) and bool(columns.text(name).str.lower().isin(words).any())
 
 
 def _refuse_our_names(settings: DataSettings) -> None:
@@ -114,7 +122,12 @@ def _rows_of(listing: Listing, settings: DataSettings, notes: Notes, labelled: b
     columns, names = listing.columns, settings.task_names
     files = columns.text(settings.file_column)
     rows = pd.DataFrame({"file": files, "path": listing.paths, "row": files.index})
-    if not any(map(columns.has, names)) and columns.has("class"):
+    if columns.guessed and labelled:
+        if not any(map(columns.has, names)):
+            mapping = " ".join(f"--set columns.{name}={name}" for name in columns.guessed)
+            raise columns.refusal_of_guesses("labels", f"pass {mapping}")
+        notes.say(f"{columns.path} holds a model's guesses. They are labels only where `columns` names them.")
+    elif not any(map(columns.has, names)) and columns.has("class"):
         columns.adopt(names[0], like="class")
         notes.say(f"{names[0]} is taken from the column '{columns.headers('class')[0]}'.")
     for name in filter(columns.has, names):
@@ -133,7 +146,7 @@ def _descriptions(tables: Sequence[Columns], rows: pd.DataFrame, settings: DataS
         found["specimen"] = identifiers(tables, "specimen") if given else pd.Series("", index=rows.index, dtype="str")
     if any(each.has("site") for each in tables):
         stated = rows["table"].isin([number for number, each in enumerate(tables, 1) if each.has("site")])
-        found["site"] = identifiers(tables, "site").where(stated, "table " + rows["table"].astype("str"))
+        found["site"] = identifiers(tables, "site").where(stated, table_names(rows))
     for name in settings.slice_by:
         if name not in rows and name not in found and name != "group":
             found[name] = identifiers(tables, name)
