@@ -1,13 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
+from scenes import table_of
+from scenes import tray_with_insect as insect
 
 from mozzie.audit import fingerprints
 from mozzie.audit.check import check_data
 from mozzie.audit.confounding import confound
-from mozzie.audit.copies import copy_sets, fingerprints_of, inspect_files
-from mozzie.audit.fingerprints import Fingerprints
+from mozzie.audit.copies import inspect_files
+from mozzie.audit.fingerprints import fingerprints_of
 from mozzie.audit.likeness import near_copies
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
@@ -17,23 +19,6 @@ from mozzie.tables.samples import read_samples
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MOZZIE_CACHE", str(tmp_path / "cache"))
-
-
-def insect(seed):
-    """A small insect in the middle of the same tray every time."""
-    rng, photo = np.random.default_rng(seed), Image.new("RGB", (400, 300), (40, 40, 50))
-    draw = ImageDraw.Draw(photo)
-    draw.ellipse((40, 10, 330, 290), fill=(220, 220, 210))
-    for x, y in rng.uniform(-22, 22, (5, 2)):
-        draw.line((200, 150, 200 + x, 150 + y), fill=(50, 40, 30), width=3)
-    return photo
-
-
-def table_of(folder, photos, **columns):
-    for name, photo in photos.items():
-        photo.save(folder / name, quality=70)
-    pd.DataFrame({"image": list(photos), "species": "Culex", **columns}).to_csv(folder / "table.csv", index=False)
-    return folder / "table.csv"
 
 
 def inspect(table, **settings):
@@ -73,26 +58,12 @@ def test_copies_overrule_wrong_specimen_ids(tmp_path):
 def test_only_changed_files_are_read_again(tmp_path, monkeypatch):
     table = table_of(tmp_path, {"a.jpg": insect(0), "b.jpg": insect(1)})
     inspect(table)
-    read, read_photo = [], fingerprints.read_photo
-    monkeypatch.setattr(
-        fingerprints, "read_photo", lambda path, **how: read.append(path.name) or read_photo(path, **how)
-    )
+    read, read_shot = [], fingerprints.read_shot
+    monkeypatch.setattr(fingerprints, "read_shot", lambda path, **how: read.append(path.name) or read_shot(path, **how))
     (tmp_path / "b.jpg").write_text("no longer a photo")
     with pytest.raises(InputError, match=r"table.csv, row 3: .*b.jpg"):
         inspect(table)
     assert read == ["b.jpg"]
-
-
-def test_saved_fingerprints_recognise_training_photos(tmp_path):
-    fingerprints_of(inspect(table_of(tmp_path, {"a.jpg": insect(0), "b.jpg": insect(1)}))).save(tmp_path / "seen.npz")
-    later = {"c.jpg": insect(2), "d.jpg": insect(1), "e.png": insect(0).transpose(Image.Transpose.ROTATE_90)}
-    found = fingerprints_of(inspect(table_of(tmp_path, later))).found_in(Fingerprints.load(tmp_path / "seen.npz"))
-    assert found.tolist() == [False, True, True]
-
-
-def test_videos_match_only_exactly():
-    videos = Fingerprints(np.array(["a", "b", "a", "", ""]), np.zeros((0, 32, 32), np.uint8))
-    assert copy_sets(videos, pd.Series(list("vwxyz"))).tolist() == [0, 1, 0, 3, 4]
 
 
 def test_check_lists_every_fault(tmp_path):

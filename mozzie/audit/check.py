@@ -1,24 +1,24 @@
 """`mozzie check`: what a data set holds, and what is wrong with it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from mozzie.audit.confounding import confound
-from mozzie.audit.copies import copy_sets, describe_copies
+from mozzie.audit.copies import USUAL_FOLDS, copy_sets, describe_copies
 from mozzie.audit.fingerprints import take_fingerprints
+from mozzie.audit.series import join_series
 from mozzie.config.data import DataSettings
 from mozzie.config.loading import SHIPPED_FOR, load_experiment
 from mozzie.tables.columns import Columns
-from mozzie.tables.grouping import join_groups
+from mozzie.tables.grouping import NO_IDS, join_groups
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.opening import media_of, open_data
-from mozzie.tables.samples import Samples, samples_from
+from mozzie.tables.samples import Samples, repeats, row_numbers, samples_from
 
-_USUAL_FOLDS = 5
 _MOST_CLASSES_SHOWN = 100
 
 
@@ -41,26 +41,37 @@ class Audit:
 
 
 def check(
-    data: str | Path, *, experiment: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+    data: str | Path | Sequence[str | Path],
+    *,
+    experiment: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Audit:
     """Without `experiment`, the shipped one for the data's kind of media is used."""
-    settings = load_experiment(experiment or SHIPPED_FOR[media_of(Path(data))], overrides=overrides).base
-    return check_data(Path(data), settings, folds=settings.folds)
+    paths = [Path(each) for each in ([data] if isinstance(data, str | Path) else data)]
+    settings = load_experiment(experiment or SHIPPED_FOR[media_of(paths[0])], overrides=overrides).base
+    return check_data(paths, settings, folds=settings.folds)
 
 
-def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS) -> Audit:
+def check_data(data: Path | Sequence[Path], settings: DataSettings, *, folds: int = USUAL_FOLDS) -> Audit:
     """Audit DATA. Only a table that cannot be understood raises; all other faults are listed."""
     notes = Notes()
     listings = open_data(data, settings, notes, labelled=False)
-    samples, columns = samples_from(listings, settings, notes, labelled=False), listings[0].columns
+    tables = [listing.columns for listing in listings]
+    samples = samples_from(listings, settings, notes, labelled=False)
+    fingerprints, faults = take_fingerprints(samples.rows["path"], samples.media)
+    samples = join_series(replace(samples, notes=()), fingerprints, folds)
     rows = samples.rows
-    fingerprints, faults = take_fingerprints(rows["path"].tolist(), samples.media)
+    for sentence in samples.notes:
+        notes.say(sentence)
+    for each in tables:
+        if each.guessed and not any(map(each.has, settings.task_names)):
+            notes.doubt(str(each.refusal_of_guesses("labels", each.guessed)))
     for position, fault in faults.items():
         notes.doubt(samples.place(position) + fault)
     if not samples.classes:
         notes.doubt(f"There are no labels for {some(settings.task_names)}.")
-    if len(again := rows.loc[rows["path"].duplicated(), "row"]):
-        notes.doubt(f"The file of an earlier row is named again in row {some(again.tolist())}.")
+    if len(again := rows[repeats(rows)]):
+        notes.doubt(f"The file of an earlier row is named again, and not for another box, in row {row_numbers(again)}.")
 
     sets = copy_sets(fingerprints, rows["path"])
     groups = join_groups(rows["group"], sets)
@@ -74,24 +85,30 @@ def check_data(data: Path, settings: DataSettings, *, folds: int = _USUAL_FOLDS)
     for task, table in counts.items():
         if len(rare := table.index[table["groups"].between(2, folds - 1)].intersection(samples.classes[task])):
             notes.say(f"{task}: {some(rare)} cannot be tested in each of {folds} folds, for lack of groups.")
-    _note_confounds(columns, samples, notes)
+    _note_confounds(tables, samples, notes)
 
+    names = some([data] if isinstance(data, Path) else data)
+    files = counted(rows["path"].nunique(), samples.media[:-1])
+    boxes = f" with {boxed:,} boxes" if "cx" in rows and (boxed := rows["cx"].count()) else ""
     specimens = f" of {counted(rows['unit'].nunique(), 'specimen')}" if _has_specimens(samples) else ""
     marks = f" ({', '.join(samples.marks)})" if samples.marks else ""
     summary = (
-        f"{data}: {counted(len(rows), samples.media[:-1])}{specimens} in {counted(groups.nunique(), 'group')}{marks}"
+        f"{names}: {files}{specimens} in {counted(groups.nunique(), 'group')}{f',{boxes}' if boxes else ''}{marks}"
     )
     problems, others = ([each for each, doubt in notes.sentences.items() if doubt == kind] for kind in (True, False))
     return Audit(summary, counts, problems, others, len(faults))
 
 
 def _has_specimens(samples: Samples) -> bool:
-    return samples.media == "photos" and "no specimen ids" not in samples.marks
+    return samples.media == "photos" and NO_IDS not in samples.marks
 
 
 def _count(samples: Samples, task: str, groups: pd.Series[str]) -> pd.DataFrame:
     labels = samples.rows[task]
-    counts: dict[str, pd.Series[int]] = {samples.media: labels.value_counts()}
+    paths = samples.rows["path"]
+    counts: dict[str, pd.Series[int]] = {samples.media: paths.groupby(labels).nunique()}
+    if samples.media == "photos" and not paths.is_unique:
+        counts["boxes"] = samples.rows["cx"].groupby(labels).count()
     if _has_specimens(samples):
         counts["specimens"] = samples.rows["unit"].groupby(labels).nunique()
     counts["groups"] = groups.groupby(labels).nunique()
@@ -99,12 +116,17 @@ def _count(samples: Samples, task: str, groups: pd.Series[str]) -> pd.DataFrame:
     return pd.DataFrame(counts).loc[order].rename(index={"": "(no label)"})
 
 
-def _note_confounds(columns: Columns, samples: Samples, notes: Notes) -> None:
+def _note_confounds(tables: Sequence[Columns], samples: Samples, notes: Notes) -> None:
     rows = samples.rows
-    label_headers = {header for task in samples.classes for header in columns.headers(task)}
-    for header, values in columns.table.reset_index(drop=True).items():
-        for task in () if header in label_headers else samples.classes:
-            if not (found := confound(values, rows[task], rows["unit"])):
+    ours = {header for each in tables for name in (*samples.classes, "image") for header in each.headers(name)}
+    distinct = [each.table.loc[:, ~each.table.columns.duplicated()] for each in tables]
+    cells = pd.concat(distinct, keys=range(1, len(tables) + 1)).fillna("")
+    cells = cells.reindex(pd.MultiIndex.from_frame(rows[["table", "row"]])).reset_index(drop=True)
+    # The boxes of one photo share all but their place, so the photo counts once.
+    units = rows["unit"].mask(rows["path"].duplicated(keep=False), rows["path"])
+    for header, values in cells.items():
+        for task in () if header in ours else samples.classes:
+            if not (found := confound(values, rows[task], units)):
                 continue
             sentence = (
                 f"{task} is confounded with the column '{header}', which alone predicts it with "

@@ -4,10 +4,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import mozzie
-from mozzie.cli.options import Data, Set, overrides_of
+from mozzie.cli.options import Set, overrides_of
 from mozzie.errors import InputError
 
 
@@ -30,7 +30,7 @@ def simulate(
 
 
 def check(
-    data: Data,
+    data: Annotated[list[Path], Argument(metavar="DATA...", help="Label tables, class folders or annotation exports.")],
     experiment: Annotated[str | None, Option(help="Read the data as this experiment does.")] = None,
     assignments: Set = None,
 ) -> None:

@@ -103,10 +103,13 @@ def validate[Model: BaseModel](model: type[Model], values: object, source: str) 
         raise InputError(f"{source}: {subject}{fault['msg'].removeprefix('Value error, ')}.") from error
 
 
-def _keys(annotation: object) -> Iterator[str]:
+def _keys(annotation: object, above: tuple[object, ...] = ()) -> Iterator[str]:
+    if annotation in above:  # Settings hold those of a teacher.
+        return
+    above = (*above, annotation)
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for name, field in annotation.model_fields.items():
             yield name
-            yield from _keys(field.annotation)
+            yield from _keys(field.annotation, above)
     for argument in (annotation.__value__,) if isinstance(annotation, TypeAliasType) else get_args(annotation):
-        yield from _keys(argument)
+        yield from _keys(argument, above)

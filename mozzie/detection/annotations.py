@@ -22,7 +22,7 @@ def annotated_media(data: Path) -> str:
 
 
 def read_annotations(data: Path, settings: DataSettings) -> Samples:
-    """A row per box, with `digest` and `group`. Videos with boxes have a column `frame`; those without, no box columns.
+    """A row per box, with `digest` and `group`, and for videos `frame`. Data with no boxes has no box columns.
 
     A box of no size marks a picture that is known to hold no animal.
     """
@@ -37,8 +37,10 @@ def read_annotations(data: Path, settings: DataSettings) -> Samples:
         if not any(columns.has(name) for name in ("cx", "left", "frame")):
             return inspect_files(samples)
         rows = rows.assign(**_frame_boxes(columns, paths))
+    elif rows["cx"].isna().all():
+        return inspect_files(replace(samples, rows=rows.drop(columns=BOX_COLUMNS)))
     if columns.guessed and "cx" not in settings.columns:
-        raise columns.refusal_of_guesses("boxes", "pass --set columns.cx=cx")
+        raise columns.refusal_of_guesses("boxes", ["cx"])
     boxed = rows.fillna(dict.fromkeys(BOX_COLUMNS, 0.0)) if all_boxed else rows.dropna(subset=BOX_COLUMNS)
     if boxed.empty:
         raise InputError(f"{data} has no boxes. Add the columns cx, cy, w and h, or give an annotation tool's export.")

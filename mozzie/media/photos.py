@@ -1,10 +1,13 @@
 """Decodes photos to upright 8-bit RGB."""
 
+import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +20,43 @@ MAX_PIXELS = 300_000_000
 # Named, so that no file reaches a decoder that starts another program (EPS).
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "HEIF", "AVIF")
 _TURNED_ON_ITS_SIDE = (5, 6, 7, 8)
+_TIME = re.compile(r"(?<!\d)(20\d\d)[:/-]?(\d\d)[:/-]?(\d\d)(?:[ _T-]| at )?(\d\d)[:.-]?(\d\d)[:.-]?(\d\d)")
+
+
+class Shot(NamedTuple):
+    pixels: NDArray[np.uint8]
+    camera: str
+    time: datetime | None
 
 
 def read_photo(path: Path, min_side: int | None = None) -> NDArray[np.uint8]:
     """The upright photo, [height, width, 3]. With `min_side`, it may be reduced while its shorter side is that long."""
     with _opened(path) as image:
-        if min_side:
-            image.draft(None, (min_side, min_side))
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.array(_as_rgb(image))
+        return _upright(image, min_side)
+
+
+def read_shot(path: Path, min_side: int | None = None) -> Shot:
+    """The photo as `read_photo` gives it, with its camera and time. Where EXIF has no time, the file's name may."""
+    with _opened(path) as image:
+        exif, tags = image.getexif(), ExifTags.Base
+        details = exif.get_ifd(ExifTags.IFD.Exif)
+        camera = repr((exif.get(tags.Make), exif.get(tags.Model), details.get(tags.BodySerialNumber)))
+        stamps = details.get(tags.DateTimeOriginal), exif.get(tags.DateTimeOriginal), path.stem, exif.get(tags.DateTime)
+        return Shot(_upright(image, min_side), camera, next(filter(None, map(_time_in, stamps)), None))
+
+
+def _time_in(stamp: object) -> datetime | None:
+    if match := _TIME.search(str(stamp)):
+        with suppress(ValueError):
+            return datetime.strptime("".join(match.groups()), "%Y%m%d%H%M%S")
+    return None
+
+
+def _upright(image: Image.Image, min_side: int | None) -> NDArray[np.uint8]:
+    if min_side:
+        image.draft(None, (min_side, min_side))
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.array(_as_rgb(image))
 
 
 def photo_size(path: Path) -> tuple[int, int]:

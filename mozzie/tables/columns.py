@@ -139,10 +139,11 @@ class Columns:
         more = f" The same goes for {counted(len(others), 'more row')} ({some(others)})." if others else ""
         return InputError(f"{self._places.get(first, f'{self.path}, row {first}')}: {cause}{more}")
 
-    def refusal_of_guesses(self, what: str, way_on: str) -> InputError:
+    def refusal_of_guesses(self, what: str, names: Iterable[str]) -> InputError:
+        mapping = " ".join(f"--set columns.{name}={name}" for name in names)
         return InputError(
             f"{self.path} is the output of `mozzie predict`, so its {what} are a model's guesses. Have a person "
-            f"label the photos, as with `mozzie review`. If a person has checked every row, {way_on}."
+            f"label the photos, as with `mozzie review`. If a person has checked every row, pass {mapping}."
         )
 
     def lacking(self, name: str) -> InputError:

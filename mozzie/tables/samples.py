@@ -124,8 +124,7 @@ def _rows_of(listing: Listing, settings: DataSettings, notes: Notes, labelled: b
     rows = pd.DataFrame({"file": files, "path": listing.paths, "row": files.index})
     if columns.guessed and labelled:
         if not any(map(columns.has, names)):
-            mapping = " ".join(f"--set columns.{name}={name}" for name in columns.guessed)
-            raise columns.refusal_of_guesses("labels", f"pass {mapping}")
+            raise columns.refusal_of_guesses("labels", columns.guessed)
         notes.say(f"{columns.path} holds a model's guesses. They are labels only where `columns` names them.")
     elif not any(map(columns.has, names)) and columns.has("class"):
         columns.adopt(names[0], like="class")
@@ -160,7 +159,7 @@ def _with_rules(rows: pd.DataFrame, tasks: list[str], settings: DataSettings, no
             reasons = " or ".join(some(classes) for classes in settings.tasks[name].not_applicable.values())
             notes.doubt(
                 f"{name} does not apply to {reasons}: ignoring {counted(len(ignored), 'label')} "
-                f"(row {_numbers(ignored)})."
+                f"(row {row_numbers(ignored)})."
             )
             rows = rows.assign(**{name: rows[name].mask(ruled_out, "")})
     return rows
@@ -185,25 +184,28 @@ def _labelled_tasks(
     return found
 
 
+def repeats(rows: pd.DataFrame) -> pd.Series[bool]:
+    """The rows whose file their table has named before, unless each row for it has another box."""
+    boxes = rows.reindex(columns=BOX_COLUMNS)
+    all_boxed = boxes["cx"].notna().groupby([rows["table"], rows["path"]]).transform("all")
+    return boxes.where(all_boxed, axis=0).assign(table=rows["table"], path=rows["path"]).duplicated()
+
+
 def _without_repeats(tables: Sequence[Columns], rows: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """Within a table, a file may come again only with another box."""
     repeated = rows[rows.duplicated(["table", "path"], keep=False)]
     same = repeated.duplicated([name for name in rows if name not in ("file", "row")])
     distinct = repeated[~same]
-    boxes = distinct.reindex(columns=BOX_COLUMNS)
-    all_boxed = boxes["cx"].notna().groupby([distinct["table"], distinct["path"]]).transform("all")
-    subjects = boxes.where(all_boxed, axis=0).assign(table=distinct["table"], path=distinct["path"])
-    if len(clashes := distinct[subjects.duplicated()]):
+    if len(clashes := distinct[repeats(distinct)]):
         first = clashes.iloc[0]
         earlier = distinct.loc[(distinct["path"] == first["path"]) & (distinct["table"] == first["table"]), "row"]
         cause = f"'{first['file']}' is in row {earlier.iloc[0]} too, with other values. Keep one row per file or box."
         raise tables[first["table"] - 1].fault(clashes.loc[clashes["table"] == first["table"], "row"].tolist(), cause)
     if len(again := repeated[same]):
-        notes.say(f"Left out {counted(len(again), 'repeated row')}: {_numbers(again)}.")
+        notes.say(f"Left out {counted(len(again), 'repeated row')}: {row_numbers(again)}.")
     return rows.drop(again.index)
 
 
-def _numbers(rows: pd.DataFrame) -> str:
+def row_numbers(rows: pd.DataFrame) -> str:
     pairs = zip(rows["row"], rows["table"], strict=True)
     return some([f"{row} of table {table}" if table > 1 else row for row, table in pairs])
 
