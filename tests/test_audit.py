@@ -1,8 +1,12 @@
+import sqlite3
+from contextlib import closing
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
-from scenes import table_of
+from PIL import Image, ImageOps
+from scenes import scene, table_of
 from scenes import tray_with_insect as insect
 
 from mozzie.audit import fingerprints
@@ -110,3 +114,45 @@ def test_ids_are_no_confound_but_a_measurement_can_be():
     assert confound("S" + units.astype(str), labels, units) is None
     assert confound(pd.Series(rng.normal(size=180)).astype(str), labels, units) is None
     assert confound((rng.normal(size=180) + 5 * (labels == "a")).astype(str), labels, units).score > 0.85
+
+
+def test_crops_and_free_rotations_join_their_original(tmp_path):
+    photos = {f"{seed}.jpg": scene(seed) for seed in range(8)}
+    photos["crop.jpg"] = scene(0).crop((60, 20, 280, 200))
+    photos["turned.jpg"] = scene(1).rotate(37, Image.Resampling.BILINEAR, expand=True)
+    padded = scene(2).rotate(200, Image.Resampling.BILINEAR, fillcolor="white")
+    photos["all.jpg"] = ImageOps.mirror(padded.crop((20, 20, 300, 230)).resize((256, 256))).point(lambda x: x * 1.2)
+    assert inspect(table_of(tmp_path, photos)).rows["group"].tolist() == [f"{n}.jpg" for n in (*range(8), 0, 1, 2)]
+
+
+def test_a_patterned_tray_joins_no_insects(tmp_path):
+    tray = scene(0).point(lambda level: 130 + level // 2)
+    photos = {f"{seed}.jpg": insect(seed, tray) for seed in range(8)}
+    photos["turned.jpg"] = insect(5, tray).rotate(20, Image.Resampling.BILINEAR)
+    assert inspect(table_of(tmp_path, photos)).rows["group"].tolist() == [f"{n}.jpg" for n in (*range(8), 5)]
+
+
+def test_augmented_exports_are_known_by_their_names(tmp_path):
+    first, second = "0" * 32, "1" * 32
+    sets = [
+        ["a.png", f"a_png.rf.{first}.jpg", f"a_png.rf.{second}.jpg", f"a_png-rf-{first}_jpg.rf.{second}.jpg"],
+        [f"b_jpg.rf.{first}.jpg"],
+        ["c.jpg", "c_aug_1.jpg", "c_flip_rot90.jpg"],
+        ["trap_aug_12.jpg"],
+        ["trap_aug_13.jpg"],
+    ]
+    photos = {name: Image.new("L", (16, 16), 9 * level) for level, name in enumerate(chain(*sets))}
+    assert inspect(table_of(tmp_path, photos)).rows["group"].tolist() == [names[0] for names in sets for _ in names]
+
+
+@pytest.mark.parametrize("damage", ["halved", "not a database", "zeroed entries"])
+def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
+    table = table_of(tmp_path, {"a.jpg": scene(0), "b.jpg": scene(1), "c.jpg": scene(0).rotate(180)})
+    before = inspect(table).rows
+    content = (cache := next((tmp_path / "cache/fingerprints").iterdir())).read_bytes()
+    if damage == "zeroed entries":
+        with closing(sqlite3.connect(cache)) as database, database:
+            database.execute("UPDATE entries SET entry = zeroblob(length(entry))")
+    else:
+        cache.write_bytes(content[: len(content) // 2] if damage == "halved" else b"text" * 999)
+    pd.testing.assert_frame_equal(inspect(table).rows, before)

@@ -1,15 +1,19 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
+from mozzie.audit.check import check_data
 from mozzie.config.data import DataSettings
+from mozzie.detection.annotations import read_annotations
 from mozzie.errors import InputError
 from mozzie.media.photos import read_photo
 from mozzie.tables.opening import media_of
 from mozzie.tables.rules import apply_rules
 from mozzie.tables.samples import read_samples
+from mozzie.tables.writing import write_table
 
 TASKS = {
     "species": {"classes": {"Anopheles gambiae": ["An. gambiae"], "Non-Mosquito": []}},
@@ -222,3 +226,89 @@ def test_class_folders(tmp_path):
         read_samples(tmp_path / "unknown", DataSettings())
     (tmp_path / "labels.csv").write_text("file,label\na.mp4,x\n")
     assert media_of(tmp_path) == "videos"
+
+
+@pytest.mark.parametrize(
+    "layout",
+    ["train/{}|valid/{}|test/{}", "Training/{}|Testing/{}", "set/seg_train/{}|set/seg_test/{}", "{}/train|{}/val"],
+)
+def test_split_folders_are_pooled_and_never_classes(tmp_path, layout):
+    for folder in (pattern.format(name) for pattern in layout.split("|") for name in ("Aedes", "Culex")):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "1.jpg").touch()
+    samples = read_samples(tmp_path, DataSettings())
+    assert samples.classes == {"species": ["Aedes", "Culex"]}
+    assert samples.rows["group"].nunique() == 2 * len(layout.split("|"))
+    assert said(samples, "The given split .* is not used")
+
+
+def test_a_class_may_be_called_test(tmp_path):
+    for name in "control", "test":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.mp4").touch()
+    assert read_samples(tmp_path, DataSettings(media="videos")).classes == {"label": ["control", "test"]}
+
+
+def test_equal_ids_at_two_sites_are_two_specimens_in_one_group(read):
+    cells = "1,Culex,North", "1,Culex,north ", "1,Aedes,South", "2,Aedes,South", "2,Aedes,"
+    rows = read(*numbered("image,specimen,species,Collection site", *cells)).rows
+    assert rows["site"].tolist() == ["North", "North", "South", "South", ""]
+    assert rows["unit"].tolist() == ["North/1", "North/1", "South/1", "2", "2"]
+    assert rows["group"].tolist() == list("11122")
+
+
+def test_a_photo_with_several_boxes_is_one_group(read):
+    lines = "1.jpg,a,x,.2,.2,.1,.1", "1.jpg,b,y,.6,.6,.1,.1", "2.jpg,c,x,.2,.2,.1,.1", "2.jpg,c,y,.6,.6,.1,.1"
+    rows = read("image,specimen,species,cx,cy,w,h", *lines).rows
+    assert rows["unit"].tolist() == ["a", "b", "2.jpg#1", "2.jpg#2"]
+    assert rows["group"].tolist() == list("aacc")
+    for clash in "1.jpg,a,y,.2,.2,.1,.1", "1.jpg,a,y,,,,":
+        with pytest.raises(InputError, match=r"row 3: .* row 2 too"):
+            read("image,specimen,species,cx,cy,w,h", lines[0], clash)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("file,species,species_confidence,status,cx,cy,w,h", "1.jpg,Culex,0.9,ok,.5,.5,.2,.2"),
+        ("file,species,species_guess,species_confidence,cx,cy,w,h", "1.jpg,Culex,Culex,0.9,.5,.5,.2,.2"),
+    ],
+)
+def test_a_models_answers_are_no_labels(read, tmp_path, lines):
+    with pytest.raises(InputError, match=r"a model's guesses.*--set columns.species=species"):
+        read(*lines)
+    with pytest.raises(InputError, match="boxes are a model's guesses"):
+        read_annotations(tmp_path / "table.csv", DataSettings())
+    assert "a model's guesses" in check_data(tmp_path / "table.csv", DataSettings()).problems[0]
+    assert read(*lines, labelled=False).classes == {}
+    assert read(*lines, columns={"species": "species"}).classes == {"species": ["Culex"]}
+    assert read("image,species,species confidence,status", "1.jpg,Culex,high,pinned").classes == {"species": ["Culex"]}
+
+
+def test_the_paths_of_a_models_answers_read_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "+ve").mkdir()
+    (tmp_path / "+ve/1.jpg").touch()
+    answers = pd.DataFrame({"file": ["+ve/1.jpg"], "sex": "F", "sex_confidence": 0.9, "status": "ok"})
+    write_table(answers, tmp_path / "out/answers.csv")
+    rows = read_samples(tmp_path / "out/answers.csv", DataSettings(), labelled=False).rows
+    assert rows["path"].tolist() == [str(tmp_path.resolve() / "+ve/1.jpg")]
+
+
+@pytest.mark.parametrize("name", ["status", "count", "estimate", "species_guess", "site"])
+def test_a_task_cannot_take_the_name_of_an_output_column(tmp_path, name):
+    (tmp_path / "1.jpg").touch()
+    (tmp_path / "labels.csv").write_text(f"image,species,{name}\n1.jpg,Culex,fed")
+    with pytest.raises(InputError, match=f"cannot be called '{name}'.*columns.my_{name}={name}"):
+        read_samples(tmp_path, DataSettings(tasks={"species": {}, name: {}}))
+    renamed = DataSettings(tasks={f"my_{name}": {}}, columns={f"my_{name}": name})
+    assert read_samples(tmp_path, renamed).classes == {f"my_{name}": ["fed"]}
+
+
+def test_vectorcams_visual_labels_fill_the_gaps(read):
+    header = "ThumbnailImageS3Key,ThumbnailSpecies,MorphSpecies,VisualSpecies,VisualSex"
+    cells = "Aedes,An. gambiae,Anopheles gambiae,F", "Aedes,N/A,Culex,M", "Aedes,Mansonia,Culex,F", "Aedes,,,"
+    samples = read(*numbered(header, *cells))
+    assert samples.rows["species"].tolist() == ["Anopheles gambiae", "Culex", "Mansonia", ""]
+    assert samples.rows["sex"].tolist() == ["Female", "Male", "Female", ""]
+    assert said(samples, "MorphSpecies and VisualSpecies disagree in 1 row, .*: 4")

@@ -15,6 +15,7 @@ from mozzie.tables.samples import Samples
 
 _PAUSE_MINUTES = 5
 _MOST_SHOTS_OF_ONE = 30  # A longer series is of several insects.
+_MOST_SHOTS_IN_BLOCK = 100  # About. Intervals need many groups, and each cut may divide an insect.
 BLOCKS = "split by blocks of time"
 
 
@@ -73,7 +74,7 @@ def _cuts(shots: pd.DataFrame, numbers: pd.Series[int], pauses: pd.Series[float]
     for members in numbers[numbers.duplicated(keep=False)].groupby(numbers).groups.values():
         share = len(members) / sizes[members[0]]
         if (starved or len(members) > _MOST_SHOTS_OF_ONE) and (spread[members[0]] < folds or share > 0.5):
-            blocks = min(len(members), math.ceil(share * folds))
+            blocks = min(len(members), max(math.ceil(share * folds), len(members) // _MOST_SHOTS_IN_BLOCK))
             cuts += members[_longest_pauses(pauses[members].to_numpy(), blocks)].tolist()
     return cuts
 

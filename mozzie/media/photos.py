@@ -41,7 +41,9 @@ def read_shot(path: Path, min_side: int | None = None) -> Shot:
         exif, tags = image.getexif(), ExifTags.Base
         details = exif.get_ifd(ExifTags.IFD.Exif)
         camera = repr((exif.get(tags.Make), exif.get(tags.Model), details.get(tags.BodySerialNumber)))
-        stamps = details.get(tags.DateTimeOriginal), exif.get(tags.DateTimeOriginal), path.stem, exif.get(tags.DateTime)
+        stamps = [details.get(tags.DateTimeOriginal), exif.get(tags.DateTimeOriginal), path.stem]
+        if tags.Model in exif:  # With no camera, this is only when some program saved the file.
+            stamps.append(exif.get(tags.DateTime))
         return Shot(_upright(image, min_side), camera, next(filter(None, map(_time_in, stamps)), None))
 
 

@@ -1,13 +1,18 @@
 """Makes one data set of several tables, in which a later table may correct an earlier one."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mozzie.config.data import BOX_COLUMNS
+from mozzie.detection.boxes import overlaps
 from mozzie.files import file_digest
 from mozzie.tables.columns import Columns
 from mozzie.tables.grouping import join_groups, table_names
@@ -15,6 +20,7 @@ from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.paths import ABSOLUTE
 
 _SAME_BOX = 0.5  # intersection over union
+type Row = dict[Any, Any]
 
 
 def unique_names(rows: pd.DataFrame) -> pd.Series[str]:
@@ -35,30 +41,30 @@ def merge_repeats(tables: Sequence[Columns], rows: pd.DataFrame, tasks: list[str
     contents = _contents(rows)
     rows = rows.assign(group=join_groups(rows["group"], contents))
     shared = rows[rows["table"].groupby(contents).transform("nunique") > 1]
-    folded: list[int] = []
+    kept: dict[str, list[Row]] = defaultdict(list)
     changes = defaultdict(list)
-    for _, same_file in shared.groupby(contents):
-        kept = same_file.index[same_file["table"] == same_file["table"].iloc[0]].tolist()
-        for table, later in same_file.drop(kept).groupby("table"):
-            earlier = rows.loc[kept]
-            for position, row in later.iterrows():
-                targets = _same_subject(earlier, row)
-                if targets is None:
-                    cause = f"an earlier table has several boxes in '{row['file']}'. Give the box that is meant."
-                    raise tables[int(str(table)) - 1].fault([row["row"]], cause)
-                (folded if targets else kept).append(int(str(position)))
-                for target in targets:
-                    for task in (task for task in tasks if row[task] not in ("", rows.at[target, task])):
-                        if old := rows.at[target, task]:
-                            changes[task].append(f"{rows.at[target, 'file']!s} from {old!s} to {row[task]}")
-                        rows.at[target, task] = row[task]
-                    if pd.notna(row.get("cx")):
-                        rows.loc[target, BOX_COLUMNS] = row[BOX_COLUMNS].astype(float)
-    if folded:
-        notes.say(f"An earlier table has the file of {counted(len(folded), 'row')} too. Each file counts once.")
+    for content, row in zip(contents[shared.index], shared.reset_index(names="").to_dict("records"), strict=True):
+        targets = _same_subject([each for each in kept[content] if each["table"] < row["table"]], row)
+        if targets is None:
+            cause = f"an earlier table has several boxes in '{row['file']}'. Give the box that is meant."
+            raise tables[row["table"] - 1].fault([row["row"]], cause)
+        if not targets:
+            kept[content].append(row)
+        for target in targets:
+            for task in filter(row.get, tasks):
+                if target[task] not in ("", row[task]):
+                    changes[task].append(f"{target['file']} from {target[task]} to {row[task]}")
+                target[task] = row[task]
+            if _has_box(row):
+                target |= {name: row[name] for name in BOX_COLUMNS}
+    if not kept:
+        return rows
+    merged = pd.DataFrame(list(chain(*kept.values()))).set_index("")
+    if folded := len(shared) - len(merged):
+        notes.say(f"An earlier table has the file of {counted(folded, 'row')} too. Each file counts once.")
     for task, changed in changes.items():
         notes.say(f"{task}: a later table changes {counted(len(changed), 'label')}: {some(changed)}.")
-    return rows.drop(folded)
+    return pd.concat([rows.drop(shared.index), merged]).sort_index()
 
 
 def _contents(rows: pd.DataFrame) -> pd.Series[str]:
@@ -69,17 +75,16 @@ def _contents(rows: pd.DataFrame) -> pd.Series[str]:
     return rows["path"].map(lambda path: digests.get(path, path))
 
 
-def _same_subject(earlier: pd.DataFrame, row: pd.Series) -> list[int] | None:
-    """Which of a file's `earlier` rows the later `row` is about; None if there is no telling."""
-    boxed = earlier.dropna(subset="cx") if "cx" in earlier else earlier[:0]
-    one_each = earlier["path"].is_unique
-    if pd.isna(row.get("cx")):
-        return earlier.index.tolist() if one_each else None
-    if boxed.empty:
-        return earlier.index.tolist()
-    from mozzie.detection.boxes import overlaps
+def _has_box(row: Row) -> bool:
+    return not math.isnan(row.get("cx", math.nan))
 
-    shares = overlaps(boxed[BOX_COLUMNS].to_numpy(float), row[BOX_COLUMNS].to_numpy(float)[None])[:, 0]
-    if shares.max() >= _SAME_BOX:
-        return boxed.index[shares == shares.max()].tolist()
-    return []
+
+def _same_subject(earlier: list[Row], row: Row) -> list[Row] | None:
+    """Which of a file's `earlier` rows the later `row` is about; None if there is no telling."""
+    if not _has_box(row):
+        return earlier if len({each["path"] for each in earlier}) == len(earlier) else None
+    if not (boxed := list(filter(_has_box, earlier))):
+        return earlier
+    boxes = np.array([[each[name] for name in BOX_COLUMNS] for each in (row, *boxed)])
+    shares = overlaps(boxes[1:], boxes[:1])[:, 0]
+    return [each for each, share in zip(boxed, shares, strict=True) if share == shares.max() >= _SAME_BOX]

@@ -1,5 +1,6 @@
 """Opens DATA, a label table, a folder of class folders or an annotation tool's export, as a table of files."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePath
@@ -17,14 +18,14 @@ from mozzie.tables.drawn.export import Export, list_export, match_photos
 from mozzie.tables.drawn.json_formats import read_json, read_studio_table
 from mozzie.tables.drawn.matching import PhotoIndex
 from mozzie.tables.drawn.xml_formats import read_xml
-from mozzie.tables.drawn.yolo_text import read_yolo
+from mozzie.tables.drawn.yolo_text import YAML_SUFFIXES, read_yolo
 from mozzie.tables.file_rows import locate_files
 from mozzie.tables.folders import class_paths, list_classes, note_given_split, split_of
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.reading import read_table
 
 _EXPORT_SUFFIXES = (".json", ".xml")
-_LEGEND_SUFFIXES = (".yaml", ".yml")
+_RUNS = re.compile(r"(^|/)runs/(detect|segment|pose|obb|train|val)/")  # Ultralytics' plots and predictions.
 
 
 def media_of(data: Path, settings: DataSettings | None = None) -> Literal["photos", "videos"]:
@@ -62,7 +63,7 @@ def _standing_for(data: Path) -> Path:
     """A folder that holds a table named `labels` stands for that table, and YOLO's `data.yaml` for its folder."""
     if not data.exists():
         raise InputError(f"{data} does not exist.")
-    if data.is_file() and data.suffix.lower() in _LEGEND_SUFFIXES:
+    if data.is_file() and data.suffix.lower() in YAML_SUFFIXES:
         return data.parent
     tables = [path for path in sorted(data.glob("labels.*")) if path.suffix.lower() in TABLE_SUFFIXES - {".txt"}]
     if len(tables) > 1:
@@ -131,7 +132,7 @@ def _exports(files: Sequence[Path], index: PhotoIndex) -> list[Export]:
 
 def _open_folder(folder: Path, settings: DataSettings, notes: Notes, labelled: bool) -> Listing:
     root, suffixes = folder.resolve(), SUFFIXES[settings.media]
-    everything = list(find_media(root, None))
+    everything = [path for path in find_media(root, None) if not _RUNS.search(path.relative_to(root).as_posix())]
     files = [path.relative_to(root) for path in everything if path.suffix.lower() in suffixes]
     others = [path for path in everything if path.suffix.lower() not in suffixes]
     if not files:

@@ -1,6 +1,6 @@
 """From an annotation tool's export to a table with a row per box."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -77,8 +77,9 @@ def list_export(data: Path, export: Export, settings: DataSettings, notes: Notes
         raise InputError(f"{data} has no boxes on any photo.{lost}")
     if orphans:
         notes.doubt(f"Left out the boxes of {counted(len(orphans), 'photo')} not found: {some(orphans)}.")
-    if export.format == "YOLO":  # Where others have a label file, a photo without one shows nothing.
-        folders = {photo.parent for photo in drawings}
+    if export.format == "YOLO":  # Where most have a label file, a photo without one shows nothing.
+        done, photos = (Counter(photo.parent for photo in each) for each in (drawings, index.photos))
+        folders = {folder for folder, count in done.items() if count >= photos[folder] / 2}
         shapes |= {photo: [] for photo in index.photos if photo.parent in folders and photo not in drawings}
     if others := [photo for photo in index.photos if photo not in shapes and photo not in drawings]:
         notes.say(f"Left out {counted(len(others), 'photo')} with no annotation: {some(others)}.")

@@ -11,10 +11,11 @@ from bs4.dammit import UnicodeDammit
 from mozzie.config.documents import read_yaml
 from mozzie.errors import InputError
 from mozzie.tables.drawn.shapes import Drawing, Shape, enclosing, number
+from mozzie.tables.folders import split_of
 from mozzie.tables.notes import Notes
 
-_NAME_LISTS = ("*.names", "classes.txt", "labels.txt", "*.labels")
-_NO_LABELS = re.compile(r"classes|labels|readme.*|licen[cs]e|notes|train(val)?|val(id)?|test", re.IGNORECASE)
+YAML_SUFFIXES = (".yaml", ".yml")
+_NAME_LIST = re.compile(r".*\.(names|labels)|(classes|labels)\.txt", re.IGNORECASE)
 _LARGEST = 50_000_000  # bytes
 
 
@@ -24,19 +25,24 @@ class _Legend(NamedTuple):
 
 
 def read_yolo(files: Sequence[Path], folder: Path, notes: Notes) -> Iterator[Drawing]:
+    if split_of(folder.name):  # One split of an export, whose names lie above it.
+        files = [*files, *(path for path in sorted(folder.parent.iterdir()) if _is_legend(path))]
+    legends = {file: legend for file in filter(_is_legend, files) if (legend := _read_legend(file, notes))}
+
     @cache
-    def legend(directory: Path) -> _Legend:
-        """The nearest one. It may lie just above the folder, which is then one split of an export."""
-        if found := _legend_in(directory, notes):
-            return found
-        return legend(directory.parent) if directory.is_relative_to(folder) and directory.name else _Legend()
+    def legend_for(directory: Path) -> _Legend:
+        """That in the nearest folder above, a `data.yaml` before all others; or else one on which all agree."""
+        if above := [file for file in legends if directory.is_relative_to(file.parent)]:
+            return legends[max(above, key=lambda file: (_is_yaml(file), len(file.parts), "data" in file.stem))]
+        first = next(iter(legends.values()), _Legend())
+        return first if all(each == first for each in legends.values()) else _Legend()
 
     for file in files:
-        if file.suffix.lower() == ".txt" and not _NO_LABELS.fullmatch(file.stem) and file.stat().st_size < _LARGEST:
+        if file.suffix.lower() == ".txt" and not _is_legend(file) and file.stat().st_size < _LARGEST:
             drawing = Drawing(file, [file.stem], in_pixels=False)
             for count, line in enumerate(_lines(file), 1):
                 if line.strip() and not line.startswith("#"):
-                    _read_line(drawing, f"line {count}", line.split(), legend(file.parent), notes)
+                    _read_line(drawing, f"line {count}", line.split(), legend_for(file.parent), notes)
             yield drawing
 
 
@@ -64,20 +70,22 @@ def _read_line(drawing: Drawing, place: str, words: list[str], legend: _Legend, 
         drawing.shapes.append(Shape(place, legend.names.get(int(kind), str(int(kind))), edges))
 
 
-def _legend_in(directory: Path, notes: Notes) -> _Legend | None:
-    documents = directory.glob("*.y*ml", case_sensitive=False)
-    for file in sorted(documents, key=lambda file: (not file.stem.lower().startswith("data"), file)):
-        try:
-            if b"names" in file.read_bytes() and (names := (document := read_yaml(file)).get("names")):
-                pairs = (
-                    names.items()
-                    if isinstance(names, dict)
-                    else enumerate([names] if isinstance(names, str) else names)
-                )
-                return _Legend({int(kind): str(name) for kind, name in pairs}, "kpt_shape" in document)
-        except (InputError, ValueError) as error:
-            notes.doubt(f"The class names in {file} cannot be read. {error}")
-    for pattern in _NAME_LISTS:
-        for file in sorted(directory.glob(pattern, case_sensitive=False)):
-            return _Legend({kind: name.strip() for kind, name in enumerate(_lines(file)) if name.strip()})
+def _is_yaml(file: Path) -> bool:
+    return file.suffix.lower() in YAML_SUFFIXES
+
+
+def _is_legend(file: Path) -> bool:
+    return (_is_yaml(file) or bool(_NAME_LIST.fullmatch(file.name))) and file.is_file()
+
+
+def _read_legend(file: Path, notes: Notes) -> _Legend | None:
+    if not _is_yaml(file):
+        return _Legend({kind: name.strip() for kind, name in enumerate(_lines(file)) if name.strip()})
+    try:
+        document = read_yaml(file) if b"names" in file.read_bytes() else {}
+        if isinstance(names := document.get("names"), dict | list):
+            pairs = names.items() if isinstance(names, dict) else enumerate(names)
+            return _Legend({int(kind): str(name) for kind, name in pairs}, "kpt_shape" in document)
+    except (InputError, ValueError) as error:
+        notes.doubt(f"The class names in {file.name} cannot be read, so classes keep their numbers. {error}")
     return None
