@@ -33,10 +33,12 @@ from mozzie.tables.samples import read_samples
 
 @contextmanager
 def timed(work: str) -> Iterator[None]:
-    start = time.perf_counter()
+    start, used = time.perf_counter(), time.process_time()
     yield
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{work}: {time.perf_counter() - start:.2f} s, peak memory so far {peak:.0f} MB")
+    print(
+        f"{work}: {time.perf_counter() - start:.1f} s, {time.process_time() - used:.1f} s of CPU, peak memory so far {peak:.0f} MB"
+    )
 
 
 def table(scratch: Path, rows: int) -> None:

@@ -47,7 +47,8 @@ def parse_yaml(text: str, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem}.") from error
+        hint = " Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.MULTILINE) else ""
+        raise InputError(f"{source}{line}: {error.problem}.{hint}") from error
     except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{source} is not a text file.") from error
 
@@ -80,11 +81,15 @@ def _refuse_vast(text: str, source: str) -> None:
             raise InputError(f"{source} is nested too deeply.")
 
 
+def text_of(path: Path) -> str:
+    content = path.read_bytes()
+    return (content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup) or ""
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise InputError(f"{path} is larger than {MAX_YAML_BYTES // 10**6} MB, the limit for an experiment file.")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    document = parse_yaml(text or "", str(path))
+    document = parse_yaml(text_of(path), str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `extends: vectorbrain`.")
     return document

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from mozzie.config.data import DataSettings
+from mozzie.errors import InputError
 from mozzie.tables.columns import Columns
 from mozzie.tables.notes import Notes
 from mozzie.tables.paths import path_parts
@@ -25,12 +26,17 @@ def read_splits(path: Path, files: pd.Series[str]) -> pd.DataFrame:
     roles = rows["role"].str.lower().map(_ROLES)
     if len(wrong := rows.index[roles.isna()]):
         raise columns.fault(wrong, f"the role '{rows['role'][wrong[0]]}' is not train, val or test.")
-    if len(wrong := rows.index[rows["fold"] == ""]):
-        raise columns.fault(wrong, "the fold is blank.")
+    if rows.empty:
+        raise InputError(f"{path} has no row that names a file.")
+    folds = rows["fold"]
+    numbers = pd.to_numeric(folds.str.normalize("NFKC").str.replace(",", "."), errors="coerce")
+    if len(wrong := folds.index[numbers % 1 != 0 if numbers.notna().any() else folds == ""]):
+        raise columns.fault(wrong, f"the fold '{folds[wrong[0]]}' is not a whole number.")
+    if numbers.notna().any():
+        folds = numbers.astype(int).astype("str")
     known = set(files.tolist())
     spellings = {path_parts(file): file for file in known}
     respelled = rows["file"].map(lambda file: file if file in known else spellings.get(path_parts(file), file))
-    folds = rows["fold"].str.replace(r"^0*(\d+?)([.,]0*)?$", r"\1", regex=True)
     table = pd.DataFrame({"file": respelled, "fold": folds, "role": roles}).drop_duplicates()
     if len(wrong := table.index[table.duplicated(["file", "fold"])]):
         raise columns.fault(wrong, f"'{table['file'][wrong[0]]}' has two roles in fold {table['fold'][wrong[0]]}.")

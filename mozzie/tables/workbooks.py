@@ -39,15 +39,15 @@ def read_sheets(path: Path, name: str | None) -> dict[str, Rows]:
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         merged = path.suffix.lower() != ".ods"  # Calamine cannot tell which of its cells are merged.
         return {
-            title: _rows(book.get_sheet_by_name(title, load_merged_cells=merged))
+            title: _rows(book.get_sheet_by_name(title, load_merged_cells=merged), merged)
             for title in ([name] if name else shown)
         }
 
 
-def _rows(sheet: CalamineSheet) -> Rows:
+def _rows(sheet: CalamineSheet, merged: bool) -> Rows:
     rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
     # Cells merged downwards, such as one id beside a specimen's three photos, hold their value only at the top.
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in (sheet.merged_cell_ranges or ()) if merged else ():
         for row in rows[top + 1 : bottom + 1]:
             if column < len(row):
                 row[column] = rows[top][column]

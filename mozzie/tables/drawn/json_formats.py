@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import unquote
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
+from mozzie.config.documents import text_of
 from mozzie.errors import InputError
 from mozzie.media.finding import PHOTO_SUFFIXES
 from mozzie.tables.drawn.shapes import Drawing, Shape, enclosing, number, rotated, stated_size
@@ -26,7 +26,7 @@ def read_json(files: Sequence[Path]) -> Iterator[Drawing]:
             continue
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"{file} is over the limit of {MAX_BYTES // 10**6:,} MB.")
-        text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        text = text_of(file)
         if '"file_name"' not in text and _STUDIO_SIGN not in text:
             continue
         try:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
-from bs4.dammit import UnicodeDammit
-
+from mozzie.config.documents import text_of
 from mozzie.tables.drawn.shapes import Drawing, Shape, enclosing, number, rotated, stated_size
 
 
@@ -13,7 +12,7 @@ def read_xml(files: Sequence[Path]) -> Iterator[Drawing]:
     for file in files:
         if file.suffix.lower() != ".xml":
             continue
-        text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        text = text_of(file)
         try:
             root = ElementTree.fromstring(text.strip())
         except ElementTree.ParseError as error:

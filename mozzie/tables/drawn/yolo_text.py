@@ -6,9 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
-from mozzie.config.documents import read_yaml
+from mozzie.config.documents import read_yaml, text_of
 from mozzie.errors import InputError
 from mozzie.tables.drawn.shapes import Drawing, Shape, enclosing, number
 from mozzie.tables.folders import split_of
@@ -40,16 +38,10 @@ def read_yolo(files: Sequence[Path], folder: Path, notes: Notes) -> Iterator[Dra
     for file in files:
         if file.suffix.lower() == ".txt" and not _is_legend(file) and file.stat().st_size < _LARGEST:
             drawing = Drawing(file, [file.stem], in_pixels=False)
-            for count, line in enumerate(_lines(file), 1):
+            for count, line in enumerate(text_of(file).splitlines(), 1):
                 if line.strip() and not line.startswith("#"):
                     _read_line(drawing, f"line {count}", line.split(), legend_for(file.parent), notes)
             yield drawing
-
-
-def _lines(file: Path) -> list[str]:
-    content = file.read_bytes()
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup if content else ""
-    return (text or "").splitlines()
 
 
 def _read_line(drawing: Drawing, place: str, words: list[str], legend: _Legend, notes: Notes) -> None:
@@ -80,7 +72,7 @@ def _is_legend(file: Path) -> bool:
 
 def _read_legend(file: Path, notes: Notes) -> _Legend | None:
     if not _is_yaml(file):
-        return _Legend({kind: name.strip() for kind, name in enumerate(_lines(file)) if name.strip()})
+        return _Legend({kind: name.strip() for kind, name in enumerate(text_of(file).splitlines()) if name.strip()})
     try:
         document = read_yaml(file) if b"names" in file.read_bytes() else {}
         if isinstance(names := document.get("names"), dict | list):
