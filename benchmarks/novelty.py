@@ -16,6 +16,7 @@ from mozzie.experiments.fitting import fit, infer
 from mozzie.experiments.job import Job
 from mozzie.experiments.quiet import quiet
 from mozzie.experiments.sources import Stopwatch, open_source
+from mozzie.scoring.guard import Guard
 from mozzie.scoring.novelty import fit_novelty
 
 
@@ -31,7 +32,7 @@ def main(table: Path, profile: str, scratch: Path) -> None:
         )
         novelty = fit_novelty(train.embeddings[0], fitted.data.labels[train.items, 0], val.embeddings[0])
         scores, is_new = novelty.score(test.embeddings[0]), new[inputs.row_of_item[test.items]]
-        flagged = scores > novelty.threshold
+        flagged = scores > Guard().limited(novelty.score(val.embeddings[0]), "species", ()).limit
         rows[species] = roc_auc_score(is_new, scores), flagged[is_new].mean(), flagged[~is_new].mean()
     results = pd.DataFrame(rows, index=["roc_auc", "left-out flagged", "known flagged"])
     print(results.assign(mean=results.mean(axis=1)).T.round(2).to_string())

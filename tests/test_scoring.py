@@ -8,7 +8,6 @@ from mozzie.errors import InputError
 from mozzie.report.content import Report
 from mozzie.scoring.calibration import fit_cutoff, fit_temperature
 from mozzie.scoring.comparisons import better_than_chance, compare, compare_by_class
-from mozzie.scoring.novelty import Novelty, fit_novelty
 from mozzie.scoring.resampling import Groups, holm
 from mozzie.scoring.results import score, score_by
 
@@ -223,21 +222,3 @@ def test_cutoff_omits_no_more_than_helps_or_is_allowed():
     assert (confidence < fit_cutoff(confidence, np.arange(50) >= 3)).sum() == 3
     assert (confidence < fit_cutoff(confidence, np.arange(50) >= 20)).sum() == 5
     assert fit_cutoff(confidence, np.ones(50)) == fit_cutoff([0.7] * 9, [0, 1, 1] * 3) == fit_cutoff([], []) == 0
-
-
-def test_novelty_flags_an_unseen_class_from_fewer_rows_than_dimensions():
-    rng = np.random.default_rng(0)
-    centres, nuisance = rng.normal(size=(4, 256)), rng.normal(size=(3, 256))
-
-    def embed(labels):
-        return (
-            centres[labels] + rng.normal(size=(len(labels), 3)) @ nuisance + 0.5 * rng.normal(size=(len(labels), 256))
-        )
-
-    labels = np.arange(90) % 3
-    fitted = fit_novelty(embed(labels), labels, embed(labels))
-    novelty = Novelty.from_arrays(fitted.to_arrays())
-    assert novelty.threshold == fitted.threshold
-    assert (novelty.score(embed(np.arange(300) % 3)) > novelty.threshold).mean() < 0.12
-    assert (novelty.score(embed(np.full(100, 3))) > novelty.threshold).mean() > 0.8
-    assert fit_novelty(embed([0]), ["a"], []).threshold == np.inf

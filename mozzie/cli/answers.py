@@ -14,15 +14,17 @@ def predict(
     model: Model,
     inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or a table.")],
     out: Annotated[Path, Option(help="The table to write.")],
-    per: Annotated[str, Option(help="A row per file, specimen or frame.")] = "file",
+    per: Annotated[str, Option(help="A row per file, specimen, insect or frame.")] = "file",
     detect: Annotated[bool, Option("--detect", help="Use the detector even where the table has boxes.")] = False,
     counts: Annotated[Path | None, Option(help="Also write counts by class to this table.")] = None,
-    count_by: Annotated[str, Option(metavar="C1,C2", help="Count by these columns of the input too.")] = "",
+    count_by: Annotated[str, Option(metavar="C1,C2", help="Also count by these: site,date:week or date:month.")] = "",
+    verified: Annotated[Path | None, Option(help="Experts' labels for a random sample, to correct the counts.")] = None,
     annotate: Annotated[Path | None, Option(help="A folder for photos with their answers drawn on.")] = None,
     assignments: Set = None,
 ) -> None:
     """Answer for new photos or videos."""
-    options = {"per": per, "detect": detect, "counts": counts, "count_by": names_in(count_by), "annotate": annotate}
+    options = {"per": per, "detect": detect, "annotate": annotate}
+    options |= {"counts": counts, "count_by": names_in(count_by), "verified": verified}
     mozzie.predict(model, inputs, out, overrides=overrides_of(assignments), **options)
 
 

@@ -1,32 +1,72 @@
-"""A copy of each photo with its box and answer drawn on."""
+"""A copy of each photo with its boxes and answers drawn on."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from mozzie.config.data import BOX_COLUMNS
 from mozzie.detection.boxes import corners, transformed
 from mozzie.files import atomic
 from mozzie.media.photos import read_photo
 from mozzie.serving.answers import Row
 from mozzie.serving.card import Card
-from mozzie.serving.observation import Observation
 
-_SIDE = 1024
+_SIDE, _CROWDED_SIDE = 1024, 2400
+_COLOURS = {"ok": "#5dff5d", "partial": "#ffe94d"}
+_FLAGGED = "#ff9a4d"
 
 
-def save_annotated(seen: Observation, row: Row, card: Card, folder: Path, number: int) -> None:
-    """The name starts with the row's number, since photos in different folders often share a name."""
-    source = seen.item.media
-    if seen.status == "unreadable" or not isinstance(source, Path):
-        return
-    image = Image.fromarray(read_photo(source, _SIDE // 2))
-    image.thumbnail((_SIDE, _SIDE))
-    draw, colour = ImageDraw.Draw(image), "lime" if row["status"] == "ok" else "orange"
-    if seen.box:
-        draw.rectangle(corners(transformed(np.array([seen.box]), image.size))[0].tolist(), outline=colour, width=2)
-    lines = [f"{row[task.name]} {row[f'{task.name}_confidence']:.0%}" for task in card.tasks if row[task.name]]
-    font = ImageFont.load_default(max(12, image.width // 32))
-    draw.multiline_text((6, 4), "\n".join([*lines, row["status"]]), colour, font, stroke_width=2, stroke_fill="black")
-    with atomic(folder / f"{number:06d}-{source.stem[:100]}.jpg") as draft:
-        image.save(draft, quality=90)
+def annotated_name(number: int, photo: Path) -> str:
+    """Photos in different folders often share a name."""
+    return f"{number:06d}-{photo.stem[:60]}.jpg"
+
+
+def save_annotated(photo: Path, rows: Sequence[Row], card: Card, target: Path) -> None:
+    """One insect's answers go under the photo, where they hide nothing. Several have theirs at their boxes."""
+    side = _SIDE if len(rows) == 1 else _CROWDED_SIDE
+    image = Image.fromarray(read_photo(photo, side // 2))
+    scale = side / max(image.size)  # A small crop is enlarged, to have room for its text.
+    image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+    caption = [_summary(rows[0]), *_answers(rows[0], card)] if len(rows) == 1 else [f"{len(rows):,} insects"]
+    if marks := rows[0]["marks"]:
+        caption.append(marks)
+    font, margin = ImageFont.load_default(side // 36), side // 100
+    *_, width, height = map(round, ImageDraw.Draw(image).multiline_textbbox((margin, margin), "\n".join(caption), font))
+    page = Image.new("RGB", (max(image.width, min(width + margin, 2 * side)), image.height + height + margin))
+    page.paste(image)
+    draw = ImageDraw.Draw(page)
+    colour = _COLOURS.get(rows[0]["status"], _FLAGGED) if len(rows) == 1 else "white"
+    draw.multiline_text((margin, image.height + margin), "\n".join(caption), colour, font)
+    small = ImageFont.load_default(side // 100)
+    for row in (row for row in rows if BOX_COLUMNS[0] in row):
+        colour = _COLOURS.get(row["status"], _FLAGGED)
+        edges = corners(transformed(np.array([[row[name] for name in BOX_COLUMNS]]), image.size))[0].tolist()
+        draw.rectangle(edges, outline=colour, width=3)
+        if len(rows) > 1:
+            text = "\n".join(filter(None, [row[task.name] for task in card.tasks] or [""])) or _summary(row) * bool(
+                card.tasks
+            )
+            text = f"{row['insect']} {text}"
+            *_, width, height = draw.multiline_textbbox((0, 0), text, small)
+            corner = max(0, min(edges[0], page.width - width)), max(0, edges[1] - height - 4)
+            draw.multiline_text(corner, text, colour, small, stroke_width=3, stroke_fill="black")
+    with atomic(target) as draft:
+        page.save(draft, quality=90)
+
+
+def _summary(row: Row) -> str:
+    return f"{row['status']}: {row['reason']}" if row["reason"] else str(row["status"])
+
+
+def _answers(row: Row, card: Card) -> list[str]:
+    lines = []
+    for name in (task.name for task in card.tasks if row[f"{task.name}_guess"]):
+        answer, guess, confidence = row[name], row[f"{name}_guess"], f"{row[f'{name}_confidence']:.0%}"
+        lines.append(
+            f"{name}: {answer} {confidence}"
+            if answer == guess
+            else f"{name}: {answer or '?'} (guess: {guess} {confidence})"
+        )
+    return lines

@@ -1,16 +1,24 @@
 """`model.json`, and the names of a model folder's files."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load
 
 from mozzie.config.base import Frozen
 from mozzie.config.view import ViewSettings
+from mozzie.detection.detector_card import DetectorInfo
 from mozzie.errors import InputError
+from mozzie.scoring.cutoffs import Cutoffs, Ladder
+from mozzie.scoring.guard import Guard, Likeness
+from mozzie.scoring.novelty import Novelty
+from mozzie.scoring.rule import Rule
 
 FORMAT_VERSION = 2
 
@@ -26,14 +34,27 @@ class TaskCard(Frozen):
     name: str
     classes: tuple[str, ...]
     temperature: float = Field(1.0, gt=0)
-    cutoff: float = 0.0
+    cutoff: float = 0.0  # for every class, where the rule has none
+    rule: Rule = Rule()
     not_applicable: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def ladder(self) -> Ladder:
+        return _ladder(self.classes, *self.rule.taxa.items())
+
+    def cutoffs(self, likeness: Likeness) -> Cutoffs:
+        return self.rule.cutoffs.get(likeness, dict.fromkeys(self.classes, self.cutoff))
 
     def probabilities(self, logits: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
         scaled = logits.astype(np.float64) / self.temperature
         odds = np.exp(scaled - scaled.max(axis=-1, keepdims=True))
         chances: NDArray[np.float64] = odds / odds.sum(axis=-1, keepdims=True)
         return chances
+
+
+@cache
+def _ladder(classes: tuple[str, ...], *taxa: tuple[str, tuple[str, ...]]) -> Ladder:
+    return Ladder(classes, dict(taxa))
 
 
 class Card(Frozen):
@@ -45,10 +66,19 @@ class Card(Frozen):
     view: ViewSettings | None = None
     sequence_length: int = 1  # how many consecutive frames the network reads together
     vote: bool = False
+    guard: Guard = Guard()
     marks: tuple[str, ...] = ()
     provenance: dict[str, Any] = {}
     # What rebuilding the torch network and reading a label table take.
     settings: dict[str, Any] = {}
+
+    def row_unit(self, per: str) -> str:
+        """What a row is of. A detector has nothing to say of a file but its insects."""
+        return "insect" if per == "file" and not self.tasks else per
+
+    @classmethod
+    def of_detector(cls, info: DetectorInfo) -> Card:
+        return cls(media="photos", tasks=(), image_size=info.image_size, has_detector=True)
 
 
 def find_model(path: Path) -> Path:
@@ -66,6 +96,15 @@ def read_card(folder: Path) -> Card:
             raise InputError(f"{folder} was written by a newer mozzie (model format {document['format_version']}).")
         if document["format_version"] == 1:
             document["sequence_length"] = document.pop("clip_frames")
+            document["guard"] = {"limit": 1, "unlike_limit": 1}
+            document["tasks"] = [task | {"rule": {"cutoffs": {"unlike": {}}}} for task in document["tasks"]]
         return Card.model_validate(document)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / CARD} is damaged: {str(error).splitlines()[0]}.") from error
+
+
+def read_novelty(path: Path) -> Novelty:
+    try:
+        return Novelty.from_arrays(load(path.read_bytes()))
+    except (OSError, SafetensorError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged, so the model cannot tell what is unfamiliar.") from error

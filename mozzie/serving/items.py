@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from mozzie.media.finding import SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_
 from mozzie.outputs import written_in
 from mozzie.preparation.cropping import Box
 from mozzie.serving.card import Card
+from mozzie.serving.periods import periods_of, split_period
 
 type Given = str | PathLike[str] | bytes | tuple[str, bytes] | Image.Image | NDArray[np.uint8]
 
@@ -29,6 +30,26 @@ class Item(NamedTuple):
     specimen: str | None = None  # None where the input cannot name one
     columns: Mapping[str, str] = {}
 
+    @property
+    def source(self) -> str:
+        return str(self.media) if isinstance(self.media, Path) else self.name
+
+
+def reading_for(cards: Sequence[Card], overrides: Mapping[str, Any]) -> DataSettings:
+    """Labels are read into the first model's own classes, by the spellings that any of them was trained with."""
+    from mozzie.config.documents import validate
+    from mozzie.config.experiment import merge, nest
+
+    own = {"tasks": {task.name: {"classes": dict.fromkeys(task.classes, ())} for task in cards[0].tasks}}
+    stored = [{key: card.settings[key] for key in card.settings.keys() & {"tasks", "missing"}} for card in cards]
+    return validate(DataSettings, merge({"media": cards[0].media}, own, *reversed(stored), nest(overrides)), "--set")
+
+
+def column_name(counted_by: str) -> str:
+    """`week` for `date:week`."""
+    column, period = split_period(counted_by)
+    return period or column
+
 
 def gather_items(
     inputs: Given | Iterable[Given],
@@ -39,12 +60,12 @@ def gather_items(
     notes: list[str] | None = None,
 ) -> Iterator[Item]:
     """`notes` gains what the reader of tables has to say."""
-    for number, given in enumerate(_listed(inputs)):
+    for number, given in enumerate(listed(inputs)):
         match given:
             case str() | PathLike() if (path := Path(given)).is_dir():
                 yield from _folder_items(path, card)
             case str() | PathLike() if path.suffix.lower() in TABLE_SUFFIXES:
-                yield from _table_items(path, reading or DataSettings(media=card.media), use_boxes, notes)
+                yield from _table_items(path, reading or reading_for([card], {}), use_boxes, notes)
             case str() | PathLike():
                 yield Item(str(given), path)
             case bytes():
@@ -75,7 +96,7 @@ def readable(item: Item) -> Iterator[Path | NDArray[np.uint8]]:
             raise InputError(str(error).replace(str(path), item.name)) from error
 
 
-def _listed(inputs: Any) -> Iterable[Any]:
+def listed(inputs: Any) -> Iterable[Any]:
     match inputs:
         case str() | PathLike() | bytes() | Image.Image() | tuple((str(), bytes())):
             return [inputs]
@@ -118,17 +139,20 @@ def _folder_items(folder: Path, card: Card) -> Iterator[Item]:
 
 def _table_items(path: Path, reading: DataSettings, use_boxes: bool, notes: list[str] | None) -> Iterator[Item]:
     from mozzie.preparation.inputs import table_boxes
+    from mozzie.tables.grouping import NO_IDS
     from mozzie.tables.samples import read_samples
 
-    samples = read_samples(path, reading, labelled=False)
+    wanted = {column_name(name): split_period(name) for name in reading.slice_by}
+    plain = reading.model_copy(update={"slice_by": tuple(dict.fromkeys(column for column, _ in wanted.values()))})
+    samples = read_samples(path, plain, labelled=False)
     if notes is not None:
         notes += samples.notes
     rows = samples.rows
+    cells = [
+        rows[column].map(periods_of(rows[column].tolist(), column, period)) if period else rows[column]
+        for column, period in wanted.values()
+    ]
     boxes = table_boxes(rows) if use_boxes and "cx" in rows else [None] * len(rows)
-    has_ids = "no specimen ids" not in samples.marks
-    for (file, location, unit, *cells), box in zip(
-        rows[["file", "path", "unit", *reading.slice_by]].itertuples(index=False), boxes, strict=True
-    ):
-        yield Item(
-            file, Path(location), box, unit if has_ids else None, dict(zip(reading.slice_by, cells, strict=True))
-        )
+    has_ids = NO_IDS not in samples.marks
+    for file, location, unit, box, *own in zip(rows["file"], rows["path"], rows["unit"], boxes, *cells, strict=True):
+        yield Item(file, Path(location), box, unit if has_ids else None, dict(zip(wanted, own, strict=True)))

@@ -1,21 +1,23 @@
 """A model folder, run by onnxruntime."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
 from mozzie.detection.detector import Detector
+from mozzie.detection.detector_card import INFO
 from mozzie.errors import InputError
 from mozzie.graphs import open_graph
+from mozzie.media.photos import photo_size
 from mozzie.parallel import in_threads
-from mozzie.preparation.cropping import crop_photo
-from mozzie.scoring.novelty import Novelty
+from mozzie.preparation.cropping import crop_insects, crop_photo
+from mozzie.scoring.quality import picture_quality
 from mozzie.serving.answers import Answers
-from mozzie.serving.card import DETECTOR, GRAPH, NOVELTY, find_model, read_card
+from mozzie.serving.card import DETECTOR, GRAPH, NOVELTY, Card, find_model, read_card, read_novelty
 from mozzie.serving.items import Given, Item, gather_items, readable
 from mozzie.serving.observation import Observation
 from mozzie.terminal import warn
@@ -27,37 +29,45 @@ _BATCH = 8
 
 
 class Model:
-    """Threads may share it."""
+    """A model folder, or a detector's, which finds insects and has no task. Threads may share it."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = find_model(Path(folder))
-        self.card = read_card(self.folder)
-        # A thread per file is faster than several threads on one, and decoding overlaps for free.
-        self._session = open_graph(self.folder / GRAPH, threads=1)
-        self.detector = Detector(self.folder / DETECTOR, threads=1) if self.card.has_detector else None
-        novelty = self.folder / NOVELTY
-        self.novelty = Novelty.from_arrays(load_file(novelty)) if novelty.exists() else None
+        self.folder = Path(folder)
         # [classes, width]. If set, a CLIP model answers by these embeddings of other prompts.
         self.prompt_vectors: NDArray[np.float32] | None = None
+        self.detector: Detector | None
+        # A thread per file is faster than several threads on one, and decoding overlaps for free.
+        if (self.folder / INFO).is_file():
+            self.detector = Detector(self.folder, threads=1)
+            self.card = Card.of_detector(self.detector.info)
+            return
+        self.folder = find_model(self.folder)
+        self.card = read_card(self.folder)
+        self.novelty = read_novelty(self.folder / NOVELTY)
+        self._session = open_graph(self.folder / GRAPH, threads=1)
+        self.detector = Detector(self.folder / DETECTOR, threads=1) if self.card.has_detector else None
 
     def predict(self, inputs: Given | Iterable[Given], *, per: str = "file", detect: bool = False) -> pd.DataFrame:
-        """The answers for files, folders, tables, bytes, PIL images or RGB arrays: a row `per` file, specimen or frame.
+        """A row `per` file, specimen, insect or frame of files, folders, tables, bytes, PIL images or RGB arrays.
 
         A table's boxes are used where it has them, unless `detect` is set.
         """
         import pandas as pd
 
-        answers = self.answer(gather_items(inputs, self.card, use_boxes=not detect), per)
-        for note in answers.notes:
+        notes: list[str] = []
+        answers = self.answer(gather_items(inputs, self.card, use_boxes=not detect, notes=notes), per)
+        for note in (*notes, *answers.notes):
             warn(note)
         return pd.DataFrame(iter(answers), columns=answers.columns)
 
     def answer(self, items: Iterable[Item], per: str = "file") -> Answers:
-        return Answers(self.observe_all(items), self.card, per)
+        return Answers(self.observe_all(items, per), self.card, per)
 
-    def observe_all(self, items: Iterable[Item]) -> Iterator[Observation]:
+    def observe_all(self, items: Iterable[Item], per: str = "file") -> Iterator[Observation]:
         """In order, in flat memory."""
-        return in_threads(self.observe, items)
+        if self.card.row_unit(per) != "insect":
+            return in_threads(self.observe, items)
+        return chain.from_iterable(in_threads(self.observe_insects, _by_photo(items)))
 
     def observe(self, item: Item) -> Observation:
         """A file that cannot be read gets that status, and stops nothing."""
@@ -65,23 +75,34 @@ class Model:
             seen, inputs = self.prepare(item)
         except InputError as error:
             return Observation(item, "unreadable", detail=str(error))
-        if inputs is None:
-            return seen
-        logits, embeddings = self.run(inputs)
-        chances = [task.probabilities(values) for task, values in zip(self.card.tasks, logits, strict=True)]
-        unfamiliar = (
-            self.novelty.score(embeddings) / self.novelty.threshold
-            if self.novelty
-            else np.zeros(len(inputs), np.float32)
-        )
-        return seen._replace(chances=chances, unfamiliar=unfamiliar, embeddings=embeddings)
+        return seen if inputs is None else self._classified(seen, inputs)
+
+    def observe_insects(self, items: Sequence[Item]) -> list[Observation]:
+        """The insects of one photo: the boxes of its `items`, or if they have none, all that the detector finds."""
+        boxed = [item for item in items if item.box]
+        if not boxed and not self.detector:
+            raise InputError(f"This model has no detector, so an answer per insect needs boxes for {items[0].name}.")
+        try:
+            with readable(items[0]) as photo:
+                if not boxed and self.detector:
+                    found = self.detector.detect_all(photo)[:, :4].tolist()
+                    boxed = [items[0]._replace(box=tuple(box)) for box in sorted(found, key=lambda box: box[1::-1])]
+                sides = _sides(photo)
+                insects = [Observation(item, "ok", item.box, insect=n, sides=sides) for n, item in enumerate(boxed, 1)]
+                if insects and self.card.tasks:
+                    crops = crop_insects(photo, self.card.image_size, np.array([item.box for item in boxed]))
+                    insects = [self._classified(seen, crop[None]) for seen, crop in zip(insects, crops, strict=True)]
+        except InputError as error:
+            return [Observation(items[0], "unreadable", detail=str(error))]
+        return insects or [Observation(items[0], "no_mosquito")]
 
     def prepare(self, item: Item) -> tuple[Observation, NDArray[Any] | None]:
         """The network's inputs, by the code that prepared the training data."""
         with readable(item) as media:
             if self.card.view is None:
                 crop = crop_photo(media, self.card.image_size, item.box if self.detector else None, self.detector)
-                return Observation(item, crop.status, crop.box), None if crop.picture is None else crop.picture[None]
+                seen = Observation(item, crop.status, crop.box, sides=_sides(media))
+                return seen, None if crop.picture is None else crop.picture[None]
             from mozzie.tracking.views import video_inputs
 
             assert isinstance(media, Path)
@@ -101,3 +122,30 @@ class Model:
         ]
         *logits, embeddings = (np.concatenate(outputs)[: len(inputs)] for outputs in zip(*parts, strict=True))
         return logits if self.prompt_vectors is None else [embeddings @ self.prompt_vectors.T], embeddings
+
+    def _classified(self, seen: Observation, inputs: NDArray[Any]) -> Observation:
+        logits, embeddings = self.run(inputs)
+        return seen._replace(
+            chances=[task.probabilities(values) for task, values in zip(self.card.tasks, logits, strict=True)],
+            unfamiliar=self.novelty.score(embeddings),
+            embeddings=embeddings,
+            offset=self.novelty.offsets(embeddings)[0] if self.card.view is None else None,
+            quality=picture_quality(inputs[0]) if self.card.view is None else None,
+        )
+
+
+def _by_photo(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """A table has a row per box. Its photo is read once, and searched once even if those rows lie apart."""
+    searched = set()
+    for _, same in groupby(items, lambda item: item.media if isinstance(item.media, Path) else object()):
+        boxes = list(same)
+        first = boxes[0]
+        if isinstance(first.media, Path) and not any(item.box for item in boxes):
+            if (key := hash(first.media)) in searched:
+                continue
+            searched.add(key)
+        yield boxes
+
+
+def _sides(photo: Path | NDArray[np.uint8]) -> tuple[int, int]:
+    return photo_size(photo) if isinstance(photo, Path) else (photo.shape[1], photo.shape[0])

@@ -1,20 +1,22 @@
-"""`predict`: answers streamed to a table, with counts and annotated pictures on request."""
+"""`predict`: answers written to a table, with counts and annotated pictures on request."""
 
 import csv
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
-from mozzie.files import atomic
+from mozzie.files import atomic, require_folder
+from mozzie.outputs import replacing
+from mozzie.parallel import in_threads
+from mozzie.serving.annotation import annotated_name, save_annotated
 from mozzie.serving.answers import Answers, Row, answer_columns, specimen_of
-from mozzie.serving.counts import count_rows
-from mozzie.serving.items import Item, gather_items
+from mozzie.serving.items import Item, column_name, gather_items, reading_for
 from mozzie.serving.model import Model
 from mozzie.tables.writing import as_text, write_table
-from mozzie.terminal import progress, say
+from mozzie.terminal import progress, say, warn
 
 
 def predict(
@@ -26,71 +28,106 @@ def predict(
     detect: bool = False,
     counts: str | Path | None = None,
     count_by: Sequence[str] = (),
+    verified: str | Path | None = None,
     annotate: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, int]:
     """Write a row per input to `out`, and return how many rows have each status.
 
-    `counts` gets the number of rows by the columns `count_by` and by each task. `overrides` say how tables are read.
+    `counts` gets the number of rows by the columns `count_by` and by each task, and estimates of the true numbers,
+    which the table `verified` of experts' labels for a random sample makes valid. `overrides` say how tables are read.
     """
     loaded, out = Model(model), Path(out)
-    if count_by and not counts:
+    card, per = loaded.card, loaded.card.row_unit(per)
+    by = [column_name(name) for name in count_by]
+    if (by or verified) and not counts:
         counts = out.with_stem(f"{out.stem}_counts")
-    _check_paths([Path(each) for each in inputs], [out, *([Path(counts)] if counts else [])])
-    columns = answer_columns(loaded.card, per)
-    if clash := set(count_by) & set(columns):
-        raise InputError(f"Counts are always by {clash.pop()}; --count-by names columns of the input table.")
-    reading = _reading(loaded, count_by, overrides)
+    tables = [out, *([Path(counts)] if counts else [])]
+    _check_paths([Path(each) for each in inputs], tables)
+    columns = answer_columns(card, per)
+    if clash := [
+        name for name, uses in Counter([*columns, *by, "count", "estimate", "low", "high"]).items() if uses > 1
+    ]:
+        raise InputError(f"The output has a column '{clash[0]}' already. --count-by names others of the input table.")
+    if annotate and card.media != "photos":
+        raise InputError("--annotate draws on photos. For videos, `mozzie track` writes an overlay.")
+    reading = reading_for([card], {"slice_by": tuple(count_by), **(overrides or {})})
 
-    def items() -> Iterator[Item]:
-        return gather_items(inputs, loaded.card, use_boxes=not detect, reading=reading)
+    def items(notes: list[str] | None = None) -> Iterator[Item]:
+        return gather_items(inputs, card, use_boxes=not detect, reading=reading, notes=notes)
 
     # A first pass finds faults in the call before any work, and gives the bar its length.
+    notes: list[str] = []
+    drawings: dict[str, Path] = {}
     total = 0
-    for total, item in enumerate(items(), 1):  # noqa: B007
-        if count_by and not item.columns:
+    for total, item in enumerate(items(notes), 1):
+        if by and not item.columns:
             raise InputError("--count-by needs a table with those columns as its input.")
         if per == "specimen":
             specimen_of(item)
+        if annotate:
+            drawings.setdefault(item.source, Path(annotate, annotated_name(total, Path(item.source))))
+    sample = None
+    if verified:
+        from mozzie.serving.verified import Verified
 
-    if annotate and loaded.card.media != "photos":
-        raise InputError("--annotate draws on photos. For videos, `mozzie track` writes an overlay.")
-    answers = Answers(progress(loaded.observe_all(items()), "Predicting", total), loaded.card, per)
-    _write_rows(answers, [*columns, *count_by], out)
-    if counts:
-        lines = count_rows(answers, loaded.card, count_by)
-        _write_rows(lines, list(lines[0]), Path(counts))
+        sample = Verified(Path(verified), reading, per)
+        sample.match(items())
+        notes += sample.notes
+    for note in notes:
+        say(note)
+
     if annotate:
-        from mozzie.serving.annotation import save_annotated
+        require_folder(Path(annotate))
+    with replacing([*tables, *drawings.values()], map(Path, [*inputs, *filter(None, [verified]), *drawings])):
+        answers = Answers(loaded.observe_all(progress(items(), "Predicting", total), per), card, per)
+        statuses: Counter[str] = Counter()
+        where = [] if per == "specimen" else [reading.file_column]
+        rows = _located(answers, reading.file_column, out.absolute().parent.resolve(), statuses)
+        _write_rows(rows, list(dict.fromkeys([*columns, *by, *where])), out)
+        if counts:
+            from mozzie.serving.counts import count_rows
 
-        for number, seen in enumerate(answers._observations(), 1):
-            save_annotated(seen, answers.row_of(seen), loaded.card, Path(annotate), number)
-    statuses = Counter(row["status"] for row in answers)
-    marks = f" The model is marked: {'; '.join(loaded.card.marks)}." if loaded.card.marks else ""
+            lines = count_rows(answers, card, by, per, sample and sample.take)
+            _write_rows(lines, list(lines[0]), Path(counts))
+            if card.tasks and per != "frame" and lines[0]["estimate"] == "":
+                say("This model knows no confusions, so the counts have no estimates. Train again, or pass --verified.")
+        if annotate:
+            _annotate(answers, drawings)
+    for note in answers.notes:
+        warn(note)
+    marks = f" The model is marked: {'; '.join(card.marks)}." if card.marks else ""
     say(f"{out}: {', '.join(f'{count:,} {status}' for status, count in statuses.most_common())}.{marks}")
     return dict(statuses)
 
 
-def _reading(model: Model, count_by: Sequence[str], overrides: Mapping[str, Any] | None) -> DataSettings:
-    values = {"media": model.card.media, "tasks": model.card.settings["tasks"], "slice_by": tuple(count_by)}
-    if not overrides:
-        return DataSettings.model_validate(values)
-    from mozzie.config.documents import validate
-    from mozzie.config.experiment import merge, nest
-
-    return validate(DataSettings, merge(values, nest(overrides)), "--set")
-
-
-def _check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+def _check_paths(inputs: Sequence[Path], tables: Sequence[Path]) -> None:
     if not any(path.exists() for path in inputs):
         raise InputError(f"There is no file or folder {inputs[0]}." if inputs else "No inputs were given.")
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
+    for path in tables:
         if path.is_dir() or path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
             raise InputError(f"{path} must be a .csv, .tsv or .xlsx file.")
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, and would be overwritten. Choose another name.")
-        taken.add(path.resolve())
+
+
+def _located(rows: Iterable[Row], column: str, folder: Path, statuses: Counter[str]) -> Iterator[Row]:
+    """`file` is as it was given, to join on. `column` gains its path from the table's `folder`, to read it back."""
+    for row in rows:
+        statuses[row["status"]] += 1
+        path = Path(row["sources"][0]).absolute()
+        reachable = path.anchor == folder.anchor  # No relative path leads to another drive.
+        yield row | {column: Path(os.path.relpath(path, folder) if reachable else path).as_posix()}
+
+
+def _annotate(answers: Answers, drawings: Mapping[str, Path]) -> None:
+    photos: dict[str, list[Row]] = {}  # The boxes of one photo may be anywhere in a table.
+    for row in (answers.row_of(seen) for seen in answers.observations() if seen.status != "unreadable"):
+        photos.setdefault(row["sources"][0], []).append(row)
+
+    def draw(source: str) -> None:
+        save_annotated(Path(source), photos[source], answers.card, drawings[source])
+
+    for _ in progress(in_threads(draw, photos), "Drawing", len(photos)):
+        pass
 
 
 def _write_rows(rows: Iterable[Row], columns: Sequence[str], path: Path) -> None:

@@ -1,0 +1,121 @@
+"""Which answer to give, and the cut-offs that keep the share of wrong answers under a limit."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mozzie.scoring.taxa import Taxa
+
+# The least probability at which each class, complex or genus is answered. One that is not listed never is.
+type Cutoffs = dict[str, float]
+
+CONFIDENCE = 0.9
+_EXPECTED_MISTAKES = 5  # With fewer groups than would show so many at the limit, a bound allows next to no answers.
+_CLASS_SLACK = 1.5  # times the limit, for the classes alone: easy genera must not hide wrong species
+_SIBLING_CAUTION = 3  # A class with a taxon to fall back on loses less by holding back, so it may risk less.
+_DOUBTS = (*np.linspace(0.5, 0.05, 46).tolist(), *np.geomspace(0.045, 1e-4, 36).tolist())  # laxest first
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """A task's possible answers: its classes, then its taxa, finest first."""
+
+    classes: Sequence[str]
+    taxa: Taxa
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*self.classes, *self.taxa]
+
+    @cached_property
+    def holds(self) -> NDArray[np.bool_]:
+        """[class, answer]"""
+        return np.array(
+            [[own == name or own in self.taxa.get(name, ()) for name in self.names] for own in self.classes]
+        )
+
+    @cached_property
+    def siblings(self) -> list[str]:
+        """The classes that share a taxon with another."""
+        return [name for name in self.classes if any(name in own and len(own) > 1 for own in self.taxa.values())]
+
+    def climb(self, chances: NDArray[np.float64], guesses: NDArray[np.intp], cutoffs: Cutoffs) -> NDArray[np.intp]:
+        """For each row, the finest answer that holds its guess and reaches its cut-off; -1 for none."""
+        least = np.array([cutoffs.get(name, np.inf) for name in self.names])
+        reached = self.holds[guesses] & (chances @ self.holds >= least)
+        return np.where(reached.any(axis=1), reached.argmax(axis=1), -1)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Labelled rows that a model did not learn from."""
+
+    ladder: Ladder
+    chances: NDArray[np.float64]  # [row, class]
+    guesses: NDArray[np.intp]
+    labels: NDArray[np.intp]  # -1 for a class that the model lacks
+    groups: NDArray[np.intp]
+
+    def rows(self, chosen: NDArray[np.bool_]) -> Trial:
+        return Trial(self.ladder, self.chances[chosen], self.guesses[chosen], self.labels[chosen], self.groups[chosen])
+
+    def answers(self, cutoffs: Cutoffs) -> NDArray[np.intp]:
+        return self.ladder.climb(self.chances, self.guesses, cutoffs)
+
+    def wrong(self, answers: NDArray[np.intp]) -> NDArray[np.bool_]:
+        return np.asarray((answers >= 0) & ((self.labels < 0) | ~self.ladder.holds[self.labels, answers]))
+
+    def can_bound(self, limit: float) -> bool:
+        return _effective_size(self.groups) >= _EXPECTED_MISTAKES / limit
+
+    def meets(self, cutoffs: Cutoffs, limit: float, among: Iterable[str], *, bounded: bool) -> bool:
+        """Whether those of the answers `among` these are wrong no more often than `limit`."""
+        answers = self.answers(cutoffs)
+        given = np.isin(answers, [self.ladder.names.index(name) for name in among])
+        if not given.any():
+            return False
+        wrong = self.wrong(answers)[given]
+        return (error_bound(wrong, self.groups[given]) if bounded else float(wrong.mean())) <= limit
+
+
+def error_bound(wrong: NDArray[np.bool_], groups: NDArray[np.intp]) -> float:
+    """Clopper and Pearson's upper bound, where a group's rows count as one trial, as if they always erred together."""
+    from scipy.special import betaincinv
+
+    size = _effective_size(groups)
+    mistakes = float(wrong.mean()) * size
+    return float(betaincinv(mistakes + 1, size - mistakes, CONFIDENCE)) if mistakes < size else 1.0
+
+
+def fit_cutoffs(trial: Trial, limit: float, *, bounded: bool) -> Cutoffs:
+    """The laxest cut-offs that meet the `limit`: the siblings' and all others together, and then the others alone."""
+    ladder = trial.ladder
+
+    def cutoffs(sibling_doubt: float | None, doubt: float) -> Cutoffs:
+        others = {name: 1 - min(doubt, _DOUBTS[0]) for name in ladder.names if name not in ladder.siblings}
+        return others | (dict.fromkeys(ladder.siblings, 1 - sibling_doubt) if sibling_doubt else {})
+
+    def is_safe(tried: Cutoffs) -> bool:
+        return trial.meets(tried, limit, ladder.names, bounded=bounded) and (
+            tried.keys().isdisjoint(ladder.classes)
+            or trial.meets(tried, _CLASS_SLACK * limit, ladder.classes, bounded=bounded)
+        )
+
+    careful = _laxest(lambda each: is_safe(cutoffs(each, _SIBLING_CAUTION * each))) if ladder.siblings else None
+    floor = _SIBLING_CAUTION * (careful or 0)
+    doubt = _laxest(lambda each: each > floor and is_safe(cutoffs(careful, each))) or floor
+    return cutoffs(careful, doubt) if doubt else {}
+
+
+def _laxest(is_safe: Callable[[float], bool]) -> float | None:
+    """The most doubt that an answer may have. None is ever given against the odds."""
+    return next(filter(is_safe, _DOUBTS), None)
+
+
+def _effective_size(groups: NDArray[np.intp]) -> float:
+    """Kish's: the number of groups if they are of one size, and fewer if some are larger."""
+    sizes = np.bincount(groups).astype(float)
+    return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
