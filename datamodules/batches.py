@@ -1,57 +1,63 @@
-"""Batches, cut from a cached stack of inputs."""
+"""Batches, cut from cached inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, DistributedSampler
 
 from mozzie.datamodules.augmentation import Augmenter
-from mozzie.preparation.stack import Stack
+from mozzie.preparation.stack import Items
 
 
 class Batch(NamedTuple):
-    inputs: Tensor
+    inputs: Tensor  # RGB [N, H, W, 3] in 0..255
     labels: Tensor  # [N, tasks]; -1 where there is no label
-    is_encoded: bool  # the inputs have been through the network's frozen part
+    items: Tensor  # [N]: positions in the DataModule's `inputs`; -1 pads a short sequence
+    is_encoded: bool = False  # the inputs have been through the network's frozen part
+    taught: Tensor | None = None  # a teacher's logits, all tasks' side by side
 
 
 class Draw(NamedTuple):
     """All that fixes a batch, whichever worker builds it."""
 
-    clips: NDArray[np.intp]  # item numbers [clips, frames per clip]; -1 pads a short clip
-    seed: int
+    sequences: NDArray[np.intp]  # item numbers [sequences, their length]
+    seed: int = 0
 
 
-def draws_in_order(clips: NDArray[np.intp], items: int, seed: int = 0) -> list[Draw]:
-    """Each clip once, in batches of about this many items."""
-    step = max(1, items // clips.shape[1])
-    plan = [clips[start : start + step] for start in range(0, len(clips), step)]
-    return list(map(Draw, plan, np.random.default_rng(seed).integers(2**31, size=len(plan)).tolist(), strict=False))
+class Draws(DistributedSampler[Draw]):
+    """An epoch's draws, dealt out to the devices. Lightning leaves a DistributedSampler as it is."""
+
+    def __init__(self, of_epoch: Callable[[int], list[Draw]], replicas: int = 1, rank: int = 0) -> None:
+        super().__init__(of_epoch(0), replicas, rank)  # type: ignore[arg-type]
+        self.of_epoch = of_epoch
+
+    def __iter__(self) -> Iterator[Draw]:
+        yield from self.of_epoch(self.epoch)[self.rank :: self.num_replicas]
 
 
+@dataclass
 class Batches(Dataset[Batch]):
-    """Builds the whole batch of a `Draw`. `views` are alternative stacks of the same items."""
+    """Builds the whole batch of a `Draw`."""
 
-    def __init__(
-        self,
-        views: Sequence[Stack],
-        labels: NDArray[np.int64],
-        *,
-        is_encoded: bool = False,
-        augmenter: Augmenter | None = None,
-    ) -> None:
-        self.views, self.labels, self.is_encoded, self.augmenter = views, labels, is_encoded, augmenter
+    views: Sequence[Items]  # alternative forms of the same items
+    labels: NDArray[np.int64]
+    is_encoded: bool = False
+    augmenter: Augmenter | None = None
+    taught: NDArray[np.float32] | None = None
 
     def __getitem__(self, draw: Draw) -> Batch:
-        clips, seed = draw
-        chosen = np.random.default_rng(seed).integers(len(self.views), size=len(clips))
-        inputs = np.concatenate([self.views[view].array[clip] for view, clip in zip(chosen, clips, strict=True)])
+        sequences, seed = draw
+        views = np.random.default_rng(seed).integers(len(self.views), size=len(sequences))
+        sequences, views = sequences[np.argsort(views, kind="stable")], np.sort(views)
+        inputs = np.concatenate([self.views[view][sequences[views == view].ravel()] for view in np.unique(views)])
         if self.augmenter:
-            inputs = self.augmenter(inputs, seed, clips.shape[1])
-        items = clips.reshape(-1, 1)
-        labels = np.where(items >= 0, self.labels[items[:, 0]], -1)
-        return Batch(torch.from_numpy(inputs), torch.from_numpy(labels), self.is_encoded)
+            inputs = self.augmenter(inputs, [seed], sequences.shape[1])
+        items = sequences.ravel()
+        labels = np.where(items[:, None] >= 0, self.labels[items], -1)
+        taught = None if self.taught is None else torch.from_numpy(self.taught[items])
+        return Batch(*map(torch.from_numpy, (inputs, labels, items)), self.is_encoded, taught)  # type: ignore[call-arg]

@@ -1,46 +1,68 @@
-"""Runs a network's frozen part once over the inputs, for every fold and variant that shares that part."""
+"""Runs a network's frozen part once over each file, for every fold, variant and study that shares that part."""
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import batched
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from mozzie.config.components import Component
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
-from mozzie.datamodules.batches import Batches, draws_in_order
+from mozzie.parallel import in_threads
 from mozzie.preparation.inputs import Inputs
-from mozzie.preparation.sequences import cut_sequences
 from mozzie.preparation.stack import Piece, Stack, cached_stack
+from mozzie.terminal import progress
 
-_ITEMS_PER_STEP = 16
-# A large set has variety of its own, and gets fewer augmented views so that the cache stays small.
+type Encode = Callable[[Tensor], Tensor]
+
+_ITEMS_PER_STEP = 128 if torch.cuda.device_count() else 16
+# A large set has variety of its own, and gets fewer augmented views, so that the time and the cache stay small.
 _MOST_AUGMENTED_ITEMS = 40_000
+_MOST_BYTES = 6e9
 
 
-def count_views(inputs: Inputs, settings: Settings) -> int:
-    """How many augmented views are cached, beside the plain one."""
-    affordable = math.ceil(_MOST_AUGMENTED_ITEMS / len(inputs.row_of_item))
-    return min(settings.cached_views, affordable) if settings.augmentation else 0
+def count_views(inputs: Inputs, settings: Settings, encode: Encode) -> int:
+    """How many views are cached, the plain one included; none where even that would not fit."""
+    with torch.no_grad():
+        size = 2 * encode(torch.from_numpy(inputs.items[[0]])).numel() * len(inputs.row_of_item)
+    augmented = min(settings.cached_views, math.ceil(_MOST_AUGMENTED_ITEMS / len(inputs.row_of_item)))
+    return min(1 + augmented * bool(settings.augmentation), int(_MOST_BYTES // size))
 
 
-def encode_views(inputs: Inputs, settings: Settings, encode: Callable[[Tensor], Tensor], key: object) -> list[Stack]:
-    """The plain view, then the augmented ones. Nothing here sees a label or learns from the data."""
-    clips = cut_sequences(inputs.row_of_item, settings.clip_frames)
-    labels = inputs.labels()[inputs.row_of_item]
+def encode_views(inputs: Inputs, settings: Settings, encode: Encode, key: object, views: int) -> list[Stack]:
+    """The plain view, then the augmented ones. Nothing here sees a label, or any file but the one at hand."""
+    starts = np.searchsorted(inputs.row_of_item, np.arange(len(inputs.rows) + 1))
+    rows_per_step = max(1, _ITEMS_PER_STEP * len(inputs.rows) // len(inputs.row_of_item))
+    augmentation = settings.augmentation
 
-    def pieces(view: int) -> Iterator[Piece]:
-        augmenter = Augmenter(settings.augmentation) if view and settings.augmentation else None
-        batches = Batches([inputs.stack], labels, augmenter=augmenter)
-        for draw in draws_in_order(clips, _ITEMS_PER_STEP, seed=view):
+    def pictures(view: int, rows: tuple[int, ...]) -> list[NDArray[np.uint8]]:
+        items = [np.arange(starts[row], starts[row + 1]) for row in rows]
+        plain = np.split(inputs.items[np.concatenate(items)], np.cumsum([len(each) for each in items])[:-1])
+        if not view or not augmentation:
+            return plain
+        augmenter, seeds = Augmenter(augmentation), ([int(inputs.keys[row], 16), view] for row in rows)
+        return [augmenter(each, seed, settings.sequence_length) for each, seed in zip(plain, seeds, strict=True)]
+
+    def pieces(view: int, rows: list[int]) -> Iterator[Piece]:
+        steps = list(batched(rows, rows_per_step, strict=False))
+        for files in progress(in_threads(partial(pictures, view), steps), f"Encoding, view {view + 1}", len(steps)):
+            if not len(batch := torch.from_numpy(np.concatenate(files))):
+                yield from ((each, None) for each in files)
+                continue
             with torch.no_grad():
-                encoded = encode(batches[draw].inputs[torch.from_numpy(draw.clips.ravel() >= 0)])
+                encoded = torch.cat([encode(part) for part in batch.split(_ITEMS_PER_STEP)])
             limit = torch.finfo(torch.float16).max
-            yield encoded.float().clamp(-limit, limit).half().cpu().numpy(), None
+            halves = encoded.float().clamp(-limit, limit).half().cpu()
+            yield from ((each.numpy(), None) for each in halves.split([len(each) for each in files]))
 
-    def view_key(view: int) -> object:
-        return [inputs.stack.key, key, view and [view, settings.augmentation, settings.clip_frames]]
-
-    views = range(1 + count_views(inputs, settings))
-    return [cached_stack("encoded", view_key(view), partial(pieces, view)) for view in views]
+    code = augmentation.code_digest() if isinstance(augmentation, Component) else ""
+    changes = [augmentation and augmentation.model_dump(), code, settings.sequence_length]
+    return [
+        cached_stack("encoded", [key, view and [view, changes]], inputs.keys, partial(pieces, view))
+        for view in range(views)
+    ]

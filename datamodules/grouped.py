@@ -1,85 +1,141 @@
 """The DataModule of one fold, for photos and for video frames alike."""
 
+import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import torch
 from lightning.pytorch import LightningDataModule
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
+from mozzie.config.loading import default_settings
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
-from mozzie.datamodules.batches import Batch, Batches, Draw, draws_in_order
-from mozzie.datamodules.epochs import Epochs
+from mozzie.datamodules.batches import Batch, Batches, Draw, Draws
 from mozzie.datamodules.sampling import draw_epoch
 from mozzie.datamodules.splits import Roles, require_disjoint
+from mozzie.errors import InputError
+from mozzie.parallel import cores
 from mozzie.preparation.inputs import Inputs
-from mozzie.preparation.sequences import cut_sequences
 from mozzie.preparation.stack import Stack
+from mozzie.tables.opening import media_of
 
-EVALUATION_BATCH = 32
+_EVALUATION_BATCH = 32
+_MOST_WORKERS = 8
 
 
 class GroupedDataModule(LightningDataModule):
-    """Serves the prepared inputs by role. It cannot be built on a split that a group straddles.
+    """Serves prepared inputs by role, with weighted sampling. It cannot be built on a split that a group straddles.
 
-    `roles` has an entry per file. `encoded` holds the output of the network's frozen part: the plain view first,
-    then augmented ones.
+    `roles` has an entry per row of `inputs`. `encoded` holds the output of the network's frozen part: the plain view
+    first, then augmented ones. `taught` holds a teacher's logits for each item.
     """
 
     def __init__(
-        self, inputs: Inputs, roles: Roles, settings: Settings, seed: int = 0, encoded: Sequence[Stack] = ()
+        self,
+        inputs: Inputs,
+        roles: Roles,
+        settings: Settings,
+        seed: int = 0,
+        encoded: Sequence[Stack] = (),
+        taught: NDArray[np.float32] | None = None,
     ) -> None:
         super().__init__()
         require_disjoint(inputs.rows["group"], roles)
-        self.inputs, self.settings, self.seed, self.encoded = inputs, settings, seed, encoded
-        self._epochs: Epochs | None = None
+        self.inputs, self.roles, self.settings, self.seed = inputs, roles, settings, seed
+        self.classes, self.encoded, self.taught = inputs.classes, encoded, taught
         labels = inputs.labels()
         if settings.shuffle_labels:
             labels = _shuffle_units(labels, inputs.rows["unit"].to_numpy(), roles, np.random.default_rng(seed))
         self.labels = labels[inputs.row_of_item]
-        self.clips = cut_sequences(inputs.row_of_item, settings.clip_frames)
-        self.clip_roles = roles[inputs.row_of_item[self.clips[:, 0]]]
-        training = self.clips_of("train")
-        self.training_clips = training[(self.labels[training[:, 0]] >= 0).any(axis=1)]
+        self.sequences = inputs.sequences(settings.sequence_length)
+        training = self.sequences_of("train")
+        self.training = training[(self.labels[training[:, 0]] >= 0).any(axis=1) | (taught is not None)]
+        self._first_epoch = 0
 
-    def clips_of(self, role: str) -> NDArray[np.intp]:
-        """Item numbers, [clips, frames per clip]."""
-        clips: NDArray[np.intp] = self.clips[self.clip_roles == role]
-        return clips
+    @classmethod
+    def from_table(
+        cls, table: str | Path | Sequence[str | Path], fold: int = 0, profile: str | None = "best", **settings: Any
+    ) -> Self:
+        """One fold of a label table or a folder per class, as a study would read, split and prepare it."""
+        from mozzie.experiments.datasets import data_paths, open_dataset
 
-    def draws(self, epoch: int) -> list[Draw]:
+        resolved = default_settings(media_of(data_paths(table)[0]), profile, settings)
+        dataset = open_dataset(table, resolved)
+        if fold not in range(len(dataset.folds)):
+            raise InputError(f"There is no fold {fold}: the folds are 0 to {len(dataset.folds) - 1}.")
+        return cls(dataset.inputs(resolved), dataset.folds[fold], resolved, resolved.seed * 1000 + fold + 1)
+
+    def rows_of(self, role: str) -> pd.DataFrame:
+        """A row of the table for each item of this role, in the order of `test_dataloader`."""
+        items = self.sequences_of(role).ravel()
+        return self.inputs.rows.iloc[self.inputs.row_of_item[items[items >= 0]]]
+
+    def sequences_of(self, role: str) -> NDArray[np.intp]:
+        """Item numbers, [sequences, their length]. Unless a network reads several frames together, that is 1."""
+        return self.sequences[self.roles[self.inputs.row_of_item[self.sequences[:, 0]]] == role]
+
+    def draws(self, epoch: int, replicas: int = 1) -> list[Draw]:
         """Depends on the seed and the epoch alone, so a resumed fit sees what an unbroken one would."""
-        rng = np.random.default_rng([self.seed, epoch])
-        plan = self.training_clips[draw_epoch(self.labels[self.training_clips[:, 0], 0], self.settings, rng)]
-        return list(map(Draw, plan, rng.integers(2**31, size=len(plan)).tolist(), strict=False))
+        rng, items = np.random.default_rng([self.seed, epoch]), self.training[:, 0]
+        strata = self.labels[items, 0]
+        if self.settings.balance_sites and "site" in self.inputs.rows:
+            sites = self.inputs.rows["site"].factorize()[0][self.inputs.row_of_item[items]]
+            strata = strata * (sites.max() + 1) + sites
+        plan = self.training[draw_epoch(strata, self.settings, rng, replicas)]
+        return list(map(Draw, plan, rng.integers(2**31, size=len(plan)).tolist(), strict=True))
 
-    def training_batches(self) -> Batches:
-        augmentation = self.settings.augmentation
-        afresh = augmentation is not None and len(self.encoded) < 2
-        return Batches(
-            [self.inputs.stack] if afresh or not self.encoded else self.encoded,
-            self.labels,
-            is_encoded=bool(self.encoded) and not afresh,
-            augmenter=Augmenter(augmentation) if augmentation and afresh else None,
+    def train_dataloader(self) -> DataLoader[Batch]:
+        if not len(self.training):
+            raise InputError("This fold has no labelled sample to train on.")
+        augmentation = self.settings.augmentation if len(self.encoded) < 2 else None
+        is_encoded = bool(self.encoded) and not augmentation
+        views = self.encoded if is_encoded else [self.inputs.items]
+        batches = Batches(
+            views, self.labels, is_encoded, Augmenter(augmentation) if augmentation else None, self.taught
         )
-
-    def train_dataloader(self) -> Epochs:
-        assert self.trainer is not None
-        self._epochs = Epochs(self.training_batches(), self.draws, self.trainer)
-        return self._epochs
-
-    def teardown(self, stage: str) -> None:
-        if self._epochs:
-            self._epochs.close()
+        replicas, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
+        sampler = Draws(lambda epoch: self.draws(epoch, replicas), replicas, rank)
+        sampler.set_epoch(self._first_epoch)
+        workers = count_workers(self.trainer.strategy.root_device) if self.trainer and augmentation else 0
+        # Python's default start method would import torch again in each worker, and run the user's script again.
+        forked: dict[str, Any] = {"multiprocessing_context": "fork", "persistent_workers": True} if workers else {}
+        return DataLoader(batches, batch_size=None, sampler=sampler, num_workers=workers, **forked)
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        return self.loader(self.clips_of("val"))
+        # Mixed and as large as training batches, so that a contrastive loss means the same in both.
+        mixed = np.random.default_rng(self.seed).permutation(self.sequences_of("val"))
+        return self.loader(mixed, self.settings.batch_size)
 
-    def loader(self, clips: NDArray[np.intp]) -> DataLoader[Batch]:
-        """These clips in order, without augmentation."""
-        batches = Batches(self.encoded[:1] or [self.inputs.stack], self.labels, is_encoded=bool(self.encoded))
-        return DataLoader(batches, batch_size=None, sampler=draws_in_order(clips, EVALUATION_BATCH))
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self.loader(self.sequences_of("test"))
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        return self.test_dataloader()
+
+    def loader(self, sequences: NDArray[np.intp], size: int | None = None) -> DataLoader[Batch]:
+        """These in order, without augmentation. Every device gets them all, so that none is repeated as padding."""
+        size = size or max(1, _EVALUATION_BATCH // sequences.shape[1])
+        draws = [Draw(sequences[start : start + size]) for start in range(0, len(sequences), size)]
+        batches = Batches(self.encoded[:1] or [self.inputs.items], self.labels, bool(self.encoded), taught=self.taught)
+        return DataLoader(batches, batch_size=None, sampler=Draws(lambda _: draws))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Workers fetch their first batches before Lightning tells the sampler which epoch a resumed fit is in."""
+        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._first_epoch = state_dict["epoch"]
+
+
+def count_workers(device: torch.device) -> int:
+    """On a CPU, they would only take cores from the network."""
+    usable = device.type == "cuda" and sys.platform == "linux"
+    return min(_MOST_WORKERS, cores() - 1, torch.get_num_threads()) if usable else 0
 
 
 def _shuffle_units(

@@ -15,10 +15,12 @@ def sample_weights(classes: NDArray[np.int64], rebalance: float = 1.0) -> NDArra
     return weights
 
 
-def draw_epoch(classes: NDArray[np.int64], settings: Settings, rng: np.random.Generator) -> NDArray[np.intp]:
+def draw_epoch(
+    classes: NDArray[np.int64], settings: Settings, rng: np.random.Generator, replicas: int = 1
+) -> NDArray[np.intp]:
     """Positions in `classes`, [batches, batch size]. Batches are all full, and each device gets as many."""
     size = min(settings.batch_size, max(2, len(classes)))
-    batches = math.ceil(len(classes) / size / settings.devices) * settings.devices
+    batches = math.ceil(len(classes) / size / replicas) * replicas
     total = batches * size
     if settings.sampling == "balanced":
         members = [np.flatnonzero(classes == kind) for kind in rng.permutation(np.unique(classes))]

@@ -54,6 +54,34 @@ def make_folds(
     return [_roles(tested_in == fold, leading, validation_share, rng)[codes] for fold in range(folds)]
 
 
+def make_site_folds(
+    groups: pd.Series,
+    strata: pd.Series,
+    sites: pd.Series,
+    most: int,
+    validation_share: float,
+    seed: int,
+    never_test: NDArray[np.bool_],
+) -> list[Roles]:
+    """Each site is tested by a fit that has nothing from it. With more than `most` sites, they share the fits."""
+    codes, _, leading = _describe(groups, strata)
+    sizes = sites[sites != ""].value_counts().sort_index()
+    if len(sizes) < 2 or not most:
+        return []
+    rng, parts = np.random.default_rng(seed), min(max(2, most), len(sizes))
+    part_of_site = _deal(np.arange(len(sizes)), sizes.to_numpy(), np.zeros(len(sizes), np.intp), parts, rng)
+    folds = []
+    for part in range(min(most, parts)):
+        left_out = sites.isin(sizes.index[part_of_site == part]).to_numpy()
+        touched = np.bincount(codes, left_out) > 0
+        tested = left_out & ~(np.bincount(codes, never_test) > 0)[codes]
+        if tested.any() and strata[~touched[codes] & (strata != "")].nunique() > 1:
+            roles = _roles(touched, leading, validation_share, rng)[codes]
+            # A group that lies at two sites is not learnt from, and is tested only where it is new.
+            folds.append(np.where((roles == "test") & ~tested, "", roles))
+    return folds
+
+
 def make_holdout(groups: pd.Series, strata: pd.Series, validation_share: float, seed: int) -> Roles:
     """Train and validation only, for a final fit."""
     codes, sizes, leading = _describe(groups, strata)
@@ -62,7 +90,7 @@ def make_holdout(groups: pd.Series, strata: pd.Series, validation_share: float, 
 
 def splits_table(rows: pd.DataFrame, folds: Sequence[Roles]) -> pd.DataFrame:
     parts = [rows[["file", "group"]].assign(fold=fold, role=roles)[roles != ""] for fold, roles in enumerate(folds)]
-    table: pd.DataFrame = pd.concat(parts, ignore_index=True)
+    table: pd.DataFrame = pd.concat(parts, ignore_index=True).drop_duplicates()
     return table
 
 

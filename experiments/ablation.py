@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from mozzie.config.loading import load_experiment, require_known
+from mozzie.config.loading import load_experiment, require_applicable, require_known
+from mozzie.experiments.datasets import Data
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.study import Engines, open_study
 from mozzie.experiments.study.variants import run_variants
@@ -15,7 +16,7 @@ from mozzie.terminal import say
 
 def ablate(
     experiment: str | Path,
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
     only: Sequence[str] = (),
@@ -34,7 +35,8 @@ def ablate(
     lacking = [name for name, settings in loaded.settings.items() if settings.warm_start and not settings.first_set]
     skipped = [name for name in loaded.variants if name in (*loaded.skip, *lacking)]
     names = [name for name in loaded.variants if (name in only if only else name not in skipped)]
-    with open_study(loaded, Path(data), Path(out), Engines(workers, ray, storage)) as study:
+    require_applicable(loaded, names)
+    with open_study(loaded, data, Path(out), Engines(workers, ray, storage)) as study:
         if skipped and not only:
             say(f"Left out unless --only names them: {', '.join(skipped)}.")
         if not only:

@@ -14,8 +14,8 @@ from mozzie.config.documents import validate
 from mozzie.config.experiment import merge, nest
 from mozzie.config.loading import require_known
 from mozzie.errors import InputError
+from mozzie.experiments.library_log import library_log
 from mozzie.experiments.predictions import answer_table, blank_table, in_file_order
-from mozzie.experiments.quiet import quiet
 from mozzie.experiments.reporting import with_slices, write_results
 from mozzie.experiments.study.run_folder import require_free_folder
 from mozzie.report.content import Report
@@ -54,7 +54,7 @@ def evaluate(
     if len({each.card.media for each in models.values()}) > 1:
         raise InputError("One model is for photos and the other for videos.")
     reading = _reading(list(models.values()), overrides or {})
-    with quiet():
+    with library_log():
         samples = _unseen(inspect_files(read_samples(Path(data), reading)), list(models.values()), keep_seen)
         notes = list(samples.notes)
         if prompts:

@@ -1,13 +1,13 @@
-"""What the report shows of a fitted network: Grad-CAM pictures, and embeddings for UMAP."""
+"""What the report shows of a fitted network: heat-maps, and embeddings for UMAP."""
 
 import math
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
-from pytorch_grad_cam import GradCAM, HiResCAM
-from pytorch_grad_cam.utils.image import show_cam_on_image
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mozzie.datamodules.grouped import GroupedDataModule
@@ -16,20 +16,6 @@ from mozzie.lightning_modules.classifier import Classifier
 
 _MOST_PICTURES = 8
 _MOST_EMBEDDINGS = 2000
-
-
-class _FirstTask(nn.Module):
-    """The form that grad-cam expects: [N, 3, H, W] in, logits out."""
-
-    def __init__(self, network: nn.Module, clip_frames: int) -> None:
-        super().__init__()
-        self.network, self.clip_frames = network, clip_frames
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        count = len(pictures)
-        padded = pictures[torch.arange(math.ceil(count / self.clip_frames) * self.clip_frames) % count]
-        logits: Tensor = self.network(padded.permute(0, 2, 3, 1)).logits[0][:count]
-        return logits
 
 
 def save_explanations(module: Classifier[Any], data: GroupedDataModule, test: Outputs, out: Path) -> None:
@@ -42,30 +28,42 @@ def save_explanations(module: Classifier[Any], data: GroupedDataModule, test: Ou
     shown = firsts[kinds >= 0][:_MOST_PICTURES]
     layers = module.network.explained_layers()
     if layers and len(shown):
-        pictures = data.inputs.stack.array[test.items[shown]]
-        batch = torch.from_numpy(pictures).permute(0, 3, 1, 2).float().to(module.device)
-        model = _FirstTask(module.network, module.settings.clip_frames)
+        pictures = data.inputs.items[test.items[shown]]
         columns = [pictures]
-        # Grad-CAM averages gradients over positions, which on CLIP's tokens gives a map no better than an even one.
-        method = GradCAM if module.settings.network == "vectorbrain" else HiResCAM
-        for layer in layers.values():
-            # cuDNN differentiates an LSTM only in training mode.
-            with torch.backends.cudnn.flags(enabled=False), method(model, [layer], _as_maps(len(batch))) as cam:
-                # With frozen layers, a gradient flows only if the input asks for one.
-                cam.compute_input_gradient = True
-                heat = cam(batch, targets=None)
-            pairs = zip(pictures.astype(np.float32) / 255, heat, strict=True)
-            columns.append(np.stack([show_cam_on_image(picture, mask, use_rgb=True) for picture, mask in pairs]))
+        for heat in _heat_maps(module, pictures, list(layers.values())):
+            columns.append(np.stack([_overlaid(*pair) for pair in zip(pictures, heat, strict=False)]))
         arrays |= {"cams": np.stack(columns, axis=1), "cam_layers": list(layers), "cam_labels": labels[shown, 0]}
     np.savez_compressed(out / "explained.npz", **arrays)
 
 
-def _as_maps(count: int) -> Any:
-    def reshape(activations: Tensor) -> Tensor:
-        """A transformer's tokens, less its class token, laid out as a map."""
-        if activations.ndim == 4:
-            return activations[:count]
-        side = math.isqrt(activations.shape[1])
-        return activations[:count, -side * side :].reshape(count, side, side, -1).permute(0, 3, 1, 2)
+def _heat_maps(module: Classifier[Any], pictures: NDArray[np.uint8], layers: list[nn.Module]) -> list[NDArray[Any]]:
+    """For each layer, what spoke for the first task's answer."""
+    length = module.settings.sequence_length
+    padded = np.resize(pictures, (math.ceil(len(pictures) / length) * length, *pictures.shape[1:]))
+    # With frozen layers, a gradient flows only if the input asks for one.
+    batch = torch.from_numpy(padded).to(module.device, torch.float32).requires_grad_()
+    outputs: dict[nn.Module, Tensor] = {}
 
-    return reshape
+    def keep(layer: nn.Module, _: object, output: Tensor) -> None:
+        outputs.setdefault(layer, output)
+
+    hooks = [layer.register_forward_hook(keep) for layer in layers]
+    with torch.backends.cudnn.flags(enabled=False):  # cuDNN differentiates an LSTM only in training mode.
+        answers = module.network(batch).logits[0].amax(1).sum()
+        gradients = torch.autograd.grad(answers, [outputs[layer] for layer in layers])
+    for hook in hooks:
+        hook.remove()
+    return [_heat(outputs[layer].detach(), each).cpu().numpy() for layer, each in zip(layers, gradients, strict=True)]
+
+
+def _heat(activations: Tensor, gradients: Tensor) -> Tensor:
+    if activations.ndim == 4:  # Grad-CAM
+        return (activations * gradients.mean((2, 3), keepdim=True)).sum(1).relu()
+    # HiResCAM, without the class token. Averaged over a transformer's tokens, gradients give an even map.
+    side = math.isqrt(activations.shape[1])
+    return (activations * gradients).sum(2)[:, -side * side :].unflatten(1, (side, side)).relu()
+
+
+def _overlaid(picture: NDArray[np.uint8], heat: NDArray[Any]) -> NDArray[Any]:
+    scaled = cv2.resize(heat / max(heat.max(), 1e-12), picture.shape[1::-1])
+    return picture // 2 + cv2.applyColorMap((255 * scaled).astype(np.uint8), cv2.COLORMAP_JET)[..., ::-1] // 2

@@ -1,6 +1,7 @@
 """The device that trains, its arithmetic and its memory."""
 
 import ctypes
+import gc
 import platform
 import shutil
 from collections.abc import Iterator
@@ -49,6 +50,13 @@ def describe_hardware(precision: str = "auto") -> str:
     if shutil.which("nvidia-smi"):
         why = "this torch has no CUDA" if torch.version.cuda is None else _why_no_cuda()
     return f"Training on the CPU in {dtype}: {why}."
+
+
+def release_memory() -> None:
+    """torch keeps a GPU's memory for itself, where other processes' fits need it."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _why_no_cuda() -> str:

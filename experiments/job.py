@@ -1,30 +1,43 @@
 """One fit, described so that any process can run it, and what it leaves behind. No torch."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import pandas as pd
 
 from mozzie.config.settings import Settings
 from mozzie.datamodules.splits import Roles
+from mozzie.errors import InputError
 from mozzie.preparation.inputs import Inputs
 from mozzie.tables.samples import Samples
 
-FINAL = -1  # The fold number of a fit on all groups but a hold-out.
+# Folds count from 0. Below that come the fit on all groups but a hold-out, and then the fits without some sites.
+FINAL = -1
 HOLDOUT = "holdout.csv"  # In the run folder: the samples of that hold-out.
 
 
+def site_fold(number: int) -> int:
+    return FINAL - 1 - number
+
+
+def fold_name(fold: int) -> str:
+    return str(fold) if fold >= 0 else "final" if fold == FINAL else f"site-{site_fold(fold)}"
+
+
 @dataclass(frozen=True)
-class Shipment:
+class ModelTarget:
     """Asks a fit to write a model folder."""
 
     folder: Path
     detector: Path | None
     samples: Samples
-    provenance: dict[str, Any]
+    card: dict[str, Any]  # the fields that the fit itself cannot know
 
 
 @dataclass(frozen=True)
@@ -36,15 +49,19 @@ class Job:
     roles: Roles
     out: Path
     warm_start: Path | None = None  # a model folder
+    teacher: Job | None = None  # on the same rows and roles
+    may_teach: bool = False  # whether another variant learns from this one
     pipeline: Inputs | None = None  # the test photos as the detector crops them
     explain: bool = False
     time_inference: bool = False
-    shipment: Shipment | None = None
-    tracking: tuple[str, str] | None = field(default=None, repr=False)  # URI, which may hold a password, and run id
+    model_target: ModelTarget | None = None
+    log: Path | None = None
+    mlflow_run: tuple[str, str] | None = field(default=None, repr=False)  # URI, which may hold a password, and run id
+    shows_progress: bool = False
 
     @property
     def seed(self) -> int:
-        return self.settings.seed * 1000 + self.fold + 1
+        return (self.settings.seed * 1000 + self.fold + 1) % 2**32
 
 
 @dataclass(frozen=True)
@@ -59,9 +76,23 @@ class FoldResult:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """`history`, `validation_accuracy`, `seconds`, `parameters`, `megabytes`, and `milliseconds` if timed."""
-        summary: dict[str, Any] = json.loads((self.folder / "summary.json").read_text(encoding="utf-8"))
-        return summary
+        with stored(self.folder / "summary.json") as path:
+            return dict(json.loads(path.read_bytes()))
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        return pd.read_parquet(self.folder / "predictions.parquet")
+        with stored(self.folder / "predictions.parquet") as path:
+            return pd.read_parquet(path)
+
+
+@contextmanager
+def stored(path: Path) -> Iterator[Path]:
+    """For reading a file of a run folder."""
+    try:
+        yield path
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        is_fits = path.parent.parent.parent.name == "folds"
+        advice = (
+            f"Delete {path.parent}, and that fit runs again." if is_fits else "Restore it, or choose another --out."
+        )
+        raise InputError(f"{path} is missing or damaged. {advice}") from error

@@ -1,53 +1,52 @@
-"""MLflow runs: a parent for each variant or trial, and a child for each of its folds."""
+"""MLflow runs: one for a study, under it one for each variant, control or trial, and under those one for each fit."""
 
 import math
-import os
 import re
+import shutil
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, wraps
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
-from mozzie.errors import InputError
-from mozzie.files import atomic, is_disk_full
+from mozzie.experiments.mlflow_store import connect
+from mozzie.terminal import warn
 
-_LOCAL = Path("mlruns")
+STUDY = "study"  # The key of the study's own run.
+
+_PATIENCE_SECONDS = 900
+_RETRY_SECONDS = 2
 
 
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(_LOCAL / 'mlflow.db').resolve().as_posix()}"
+def _patiently[**Arguments, Result](call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Waits for a server that is away, as during its restart."""
 
+    @wraps(call)
+    def patient(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        deadline = None
+        while True:
+            try:
+                return call(*arguments, **options)
+            except MlflowException as error:
+                if "API request to" not in error.message or (deadline and time.monotonic() > deadline):
+                    raise
+                if not deadline:
+                    warn(f"MLflow's server does not answer. Waiting for up to {_PATIENCE_SECONDS // 60} minutes.")
+                deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
+                time.sleep(_RETRY_SECONDS)
 
-def connect(experiment: str) -> tuple[MlflowClient, str]:
-    """A client, and the id of the experiment, which is created if need be."""
-    uri = tracking_uri()
-    if not uri.startswith("sqlite:///"):
-        return _open(uri, experiment, None)
-    database = Path(uri.removeprefix("sqlite:///")).resolve()
-    database.parent.mkdir(parents=True, exist_ok=True)
-    artifacts = database.with_name("artifacts").as_uri()
-    # Creating the tables takes many steps. Two processes at once, or a kill among them, would ruin the file.
-    with FileLock(database.with_name(".lock")):
-        if not database.exists():
-            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-            with atomic(database) as draft:
-                SqlAlchemyStore(f"sqlite:///{draft.as_posix()}", artifacts).engine.dispose()
-        return _open(uri, experiment, artifacts)
+    return patient
 
 
 class Runs:
     """The runs of one study. Each has a key, so a resumed study finds its runs again instead of adding twins."""
 
-    def __init__(self, experiment: str, study_id: str, tags: Mapping[str, str]) -> None:
+    def __init__(self, experiment: str, study_id: str, name: str, tags: Mapping[str, str]) -> None:
         self.client, self._experiment_id = connect(experiment)
         self._tags = {**tags, **code_version(), "mozzie.study": study_id}
         self._ids: dict[str, str] = {}
@@ -56,8 +55,10 @@ class Runs:
             # The study's lock is ours, so whatever ran this has died.
             if run.info.status == "RUNNING":
                 self.client.set_terminated(run.info.run_id, "KILLED")
+        self.start(STUDY, name, {}, None)
 
-    def start(self, key: str, name: str, params: Mapping[str, object], parent: str | None = None) -> str:
+    @_patiently
+    def start(self, key: str, name: str, params: Mapping[str, object], parent: str | None = STUDY) -> str:
         if key in self._ids:
             self.client.update_run(self._ids[key], status="RUNNING")
         else:
@@ -66,20 +67,25 @@ class Runs:
         self.client.log_batch(self._ids[key], params=_params(params))
         return self._ids[key]
 
+    @_patiently
     def finish(self, key: str, metrics: Mapping[str, float] | None = None, status: str = "FINISHED") -> None:
         self.client.log_batch(self._ids[key], _metrics(metrics or {}))
         self.client.set_terminated(self._ids[key], status)
 
+    @_patiently
     def tag(self, key: str, name: str, value: str) -> None:
         self.client.set_tag(self._ids[key], name, value[:4000])
 
+    @_patiently
     def attach(self, key: str, files: Iterable[Path]) -> None:
-        """A run that finished under other tracking data, as on another machine, is not here to take them."""
-        for path in files if key in self._ids else ():
+        for path in files:
             self.client.log_artifact(self._ids[key], str(path))
 
     def id_of(self, key: str) -> str:
         return self._ids[key]
+
+    def close(self, failed: bool) -> None:
+        self.client.set_terminated(self._ids[STUDY], "FAILED" if failed else "FINISHED")
 
     def _search(self, query: str) -> list[Run]:
         runs: list[Run] = []
@@ -108,31 +114,12 @@ def code_version() -> dict[str, str]:
     """mozzie's version, and its commit where it runs from a checkout."""
     tags = {"mozzie.version": version("mozzie")}
     root = Path(__file__).resolve().parents[1]
-    if (root / ".git").exists():
+    if (root / ".git").exists() and shutil.which("git"):
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         tags["mlflow.source.git.commit"] = subprocess.run(
             command, cwd=root, capture_output=True, text=True
         ).stdout.strip()
     return tags
-
-
-def _open(uri: str, experiment: str, artifacts: str | None) -> tuple[MlflowClient, str]:
-    try:
-        client = MlflowClient(uri)
-        if client.get_experiment_by_name(experiment) is None:
-            try:
-                client.create_experiment(experiment, artifacts, {"mlflow.experimentKind": "custom_model_development"})
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                    raise
-        found: Any = client.get_experiment_by_name(experiment)
-    except MlflowException as error:
-        if is_disk_full(error):
-            raise
-        raise InputError(f"MLflow cannot be used at {uri}: {error.message.splitlines()[0]}") from error
-    if found.lifecycle_stage != "active":
-        client.restore_experiment(found.experiment_id)
-    return client, found.experiment_id
 
 
 def _name(text: str) -> str:

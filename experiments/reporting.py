@@ -14,7 +14,7 @@ _SAMPLES = 12
 
 
 def with_slices(predictions: pd.DataFrame, rows: pd.DataFrame, slice_by: Sequence[str]) -> pd.DataFrame:
-    by_file = rows.set_index("file")
+    by_file = rows.drop_duplicates("file").set_index("file")
     columns = {name: predictions["file"].map(by_file[name]) for name in slice_by if name not in predictions}
     return predictions.assign(**columns)
 
@@ -34,11 +34,7 @@ def picture_finder(inputs: Inputs) -> Callable[[str, int | None], np.ndarray]:
 
     def picture_of(file: str, frame: int | None) -> np.ndarray:
         (items,) = np.nonzero((files == file) & ((inputs.frames == frame) | (frame in (None, NO_FRAME))))
-        return (
-            np.asarray(inputs.stack.array[items[len(items) // 2]])
-            if len(items)
-            else np.zeros_like(inputs.stack.array[0])
-        )
+        return np.asarray(inputs.items[items[len(items) // 2]]) if len(items) else np.zeros_like(inputs.items[0])
 
     return picture_of
 
@@ -49,6 +45,6 @@ def sample_gallery(inputs: Inputs) -> Gallery:
     labels = items[next(iter(inputs.classes))]
     shown = labels.groupby(labels).cumcount().sort_values(kind="stable").index[:_SAMPLES]
     pictures = sorted(
-        ((labels[item] or "not labelled", inputs.stack.array[item]) for item in shown), key=lambda each: each[0]
+        ((labels[item] or "not labelled", inputs.items[item]) for item in shown), key=lambda each: each[0]
     )
     return Gallery("What the network sees", "Inputs after cropping or masking, drawn at random.", pictures, 6)

@@ -7,19 +7,22 @@ from statistics import fmean, median
 from typing import Any
 
 import numpy as np
+import optuna
 import pandas as pd
 from optuna.pruners import MedianPruner
 from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import FixedTrial, FrozenTrial, Trial, TrialState
 
 from mozzie.config.experiment import Dimension, Experiment, Variant, flatten
-from mozzie.config.loading import changed, dump_experiment, load_experiment, require_known
+from mozzie.config.loading import changed, dump_experiment, load_experiment, require_applicable, require_known
 from mozzie.config.settings import Settings
 from mozzie.datamodules.splits import Roles, make_folds
 from mozzie.errors import InputError
+from mozzie.experiments.datasets import Data
+from mozzie.experiments.datasets.labelled_set import SEARCHED_LENGTH
 from mozzie.experiments.job import Job
+from mozzie.experiments.mlflow_runs import STUDY
 from mozzie.experiments.search_plots import write_search_files
-from mozzie.experiments.sources import SEARCHED_LENGTH
 from mozzie.experiments.study.candidate import Candidate
 from mozzie.experiments.study.outputs import write_outputs
 from mozzie.experiments.study.running import run_candidates
@@ -29,7 +32,7 @@ from mozzie.experiments.study.variants import warm_start_folder
 from mozzie.files import write_text
 from mozzie.terminal import say
 
-_SEARCH_RUN = "search"
+_FILES = "trials.csv", "best.yaml", "history.png", "importance.png", "pareto.png"
 _RANDOM_TRIALS = 6
 _MOST_REPEATS = 30
 _FIXED = {*SPLIT_KEYS, "max_folds", "group_by", "columns"}
@@ -37,7 +40,7 @@ _FIXED = {*SPLIT_KEYS, "max_folds", "group_by", "columns"}
 
 def tune(
     experiment: str | Path,
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
     trials: int = 20,
@@ -52,28 +55,31 @@ def tune(
     loaded = load_experiment(experiment, profile, overrides)
     variant = variant or loaded.train[0]
     require_known("variant", [variant], loaded.variants)
+    require_applicable(loaded, [variant])
     loaded = _with_only(loaded, variant, loaded.settings[variant])
-    space = _checked_space(loaded)
+    space, search = _checked_space(loaded), loaded.search
     if trials < 1:
         raise InputError("--trials must be at least 1.")
-    purpose = {"search": loaded.search.model_dump(mode="json")}
-    with open_study(loaded, Path(data), Path(out), Engines(workers, ray, storage), purpose) as study:
-        write_text(study.folder.path / "config.yaml", dump_experiment(loaded, [variant]))
-        trial_store = study.trial_store(["maximize", "minimize"][: 2 if loaded.search.also_minimise else 1])
-        trial_store.study.pruner = MedianPruner(n_startup_trials=3)
+    purpose = {"search": search.model_dump(mode="json")}
+    with open_study(loaded, data, Path(out), Engines(workers, ray, storage), purpose) as study:
+        if "config.yaml" in study.outputs:
+            write_text(study.folder.path / "config.yaml", dump_experiment(loaded, [variant]))
+            study.outputs.remove("config.yaml")  # It describes the search, not its winner.
+        objectives = {search.metric: "maximize"} | ({search.also_minimise: "minimize"} if search.also_minimise else {})
+        store = TrialStore(*study.optuna_address, objectives)  # type: ignore[arg-type]
+        store.study.pruner = MedianPruner(n_startup_trials=3)
         folds = _search_folds(study)
-        study.runs.start(_SEARCH_RUN, "search", {"space": ", ".join(space), "metric": loaded.search.metric})
-        left = trials - len(_distinct(trial_store, TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
-        run_candidates(study, _trials(study, trial_store, space, folds, trials), left * len(folds))
-        if not trial_store.trials(TrialState.COMPLETE):
-            study.runs.finish(_SEARCH_RUN, status="FAILED")
+        left = trials - len(_distinct(store, TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
+        if left > 0 and study.folder.record["outdated"] and loaded.base.augmentation:
+            raise InputError(f"The trials in {out} are from a release that augmented wrongly. Choose another --out.")
+        run_candidates(study, _trials(study, store, space, folds, trials), left * len(folds))
+        if not store.trials(TrialState.COMPLETE):
             study.raise_failures()
             raise InputError("No trial has finished. Raise --trials, or choose another --out.")
-        winner = max(trial_store.study.best_trials, key=lambda trial: (trial.values[0], -trial.number))
-        files = write_search_files(trial_store.study, loaded.search, study.folder.path)
-        results = _score_winner(study, variant, winner, space)
-        study.runs.attach(_SEARCH_RUN, [*files, study.folder.path / "best.yaml"])
-        study.runs.finish(_SEARCH_RUN, {f"best_search_{loaded.search.metric}": winner.values[0]})
+        winner = max(store.study.best_trials, key=lambda trial: (trial.values[0], -trial.number))
+        fields = write_search_files(store.study, search, study.marks, study.folder.path)
+        results = _score_winner(study, variant, winner, space, fields)
+        study.runs.attach(STUDY, [path for name in _FILES if (path := study.folder.path / name).exists()])
         return results
 
 
@@ -121,17 +127,22 @@ def _checked_space(experiment: Experiment) -> dict[str, Dimension]:
     for key, dimension in space.items():
         if key.split(".")[0] in _FIXED:
             raise InputError(f"{key} cannot be searched: every trial must be scored on the same groups.")
-        for value in dimension.choices or (dimension.low, dimension.high):
-            changed(experiment.base, {key: value})
+        tried = [
+            changed(experiment.base, {key: value}) for value in dimension.choices or (dimension.low, dimension.high)
+        ]
+        if not any(key.split(".")[0] in settings.applicable for settings in tried):
+            raise InputError(
+                f"{key} does not apply to {experiment.train[0]}. Drop it from the search with `{key}: null`."
+            )
     return space
 
 
 def _search_folds(study: Study) -> dict[int, Roles]:
     """Folds within the searched groups. What a trial calls its test rows are validation rows to the study."""
-    source, settings = study.source, study.experiment.base
-    inside = source.folds[0] != "test"
+    dataset, settings = study.dataset, study.experiment.base
+    inside = dataset.folds[0] != "test"
     inner = make_folds(
-        source.rows["group"][inside], source.strata[inside], settings.folds, settings.validation_share, settings.seed
+        dataset.rows["group"][inside], dataset.strata[inside], settings.folds, settings.validation_share, settings.seed
     )
     folds = {}
     for fold, roles in enumerate(inner[: settings.max_folds]):
@@ -141,32 +152,45 @@ def _search_folds(study: Study) -> dict[int, Roles]:
 
 
 def _trials(
-    study: Study, trial_store: TrialStore, space: dict[str, Dimension], folds: dict[int, Roles], wanted: int
+    study: Study, store: TrialStore, space: dict[str, Dimension], folds: dict[int, Roles], wanted: int
 ) -> Iterator[Candidate]:
     base = study.experiment.base
     start = warm_start_folder(study, base)
-    unfinished, repeats = list(trial_store.trials(TrialState.RUNNING)), 0
-    while (unfinished or len(_distinct(trial_store)) < wanted) and repeats < _MOST_REPEATS:
-        # A seed for each trial: with one for the study, a restart would draw the first trials again.
-        seed = (base.seed * 100_003 + (unfinished[0].number if unfinished else len(trial_store.trials()))) % 2**32
-        tpe = TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True)
-        trial_store.study.sampler = RandomSampler(seed) if repeats else tpe
-        trial = trial_store.reopen(unfinished.pop(0)) if unfinished else trial_store.study.ask()
-        values = {key: _suggest(trial, key, dimension, base) for key, dimension in space.items()}
-        if any(other.params == trial.params for other in trial_store.trials() if other.number < trial.number):
-            trial.set_user_attr("repeat", True)
-            trial_store.study.tell(trial, state=TrialState.FAIL)
-            repeats += 1
-            continue
-        repeats, settings = 0, changed(base, values)
-        name = f"trial-{trial.number}"
-        yield _SearchTrial(study, name, settings, study.source, folds, trial, parent=_SEARCH_RUN, warm_start=start)
-    if repeats:
-        say("The search space holds no more settings to try.")
+    unfinished = list(store.trials(TrialState.RUNNING))
+    while unfinished or len(_distinct(store)) < wanted:
+        if unfinished:
+            trial = store.reopen(unfinished.pop(0))
+        elif drawn := _draw(store, space, base):
+            store.study.enqueue_trial(drawn)
+            trial = store.study.ask()
+        else:
+            say("The search space holds no more settings to try.")
+            return
+        settings = changed(base, {key: _suggest(trial, key, dimension, base) for key, dimension in space.items()})
+        yield _SearchTrial(study, f"trial-{trial.number}", settings, study.dataset, folds, trial, warm_start=start)
 
 
-def _distinct(trial_store: TrialStore, *states: TrialState) -> list[FrozenTrial]:
-    return [trial for trial in trial_store.trials(*states) if "repeat" not in trial.user_attrs]
+def _draw(store: TrialStore, space: dict[str, Dimension], base: Settings) -> dict[str, Any] | None:
+    """Parameters that no trial has had. They are drawn in a copy of the study, so a repeat leaves no trial behind."""
+    earlier = store.trials()
+    # A seed for each trial: with one for the study, a restart would draw the first trials again.
+    seed = (base.seed * 100_003 + len(earlier)) % 2**32
+    sampler = TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS, constant_liar=True)
+    copy = optuna.create_study(directions=store.study.directions, sampler=sampler)
+    copy.add_trials(earlier)
+    for _ in range(_MOST_REPEATS):
+        trial = copy.ask()
+        for key, dimension in space.items():
+            _suggest(trial, key, dimension, base)
+        if all(other.params != trial.params for other in earlier):
+            return trial.params
+        copy.sampler = RandomSampler(seed := seed + 1 & 2**32 - 1)
+    return None
+
+
+def _distinct(store: TrialStore, *states: TrialState) -> list[FrozenTrial]:
+    """A stored search may hold repeats."""
+    return [trial for trial in store.trials(*states) if "repeat" not in trial.user_attrs]
 
 
 def _suggest(trial: Trial, key: str, dimension: Dimension, base: Settings) -> Any:
@@ -180,27 +204,29 @@ def _suggest(trial: Trial, key: str, dimension: Dimension, base: Settings) -> An
     return trial.suggest_float(key, low, high, log=dimension.log)
 
 
-def _score_winner(study: Study, variant: str, winner: FrozenTrial, space: dict[str, Dimension]) -> pd.DataFrame:
+def _score_winner(
+    study: Study, variant: str, winner: FrozenTrial, space: dict[str, Dimension], fields: dict[str, Any]
+) -> pd.DataFrame:
     fixed: Any = FixedTrial(winner.params)
     values = {key: _suggest(fixed, key, dimension, study.experiment.base) for key, dimension in space.items()}
-    searched, source = study.experiment, study.source
+    searched, dataset = study.experiment, study.dataset
     settings = changed(searched.base, values)
-    seen = source.rows["digest"][source.folds[0] != "test"].str[:SEARCHED_LENGTH]
+    seen = dataset.rows["digest"][dataset.folds[0] != "test"].str[:SEARCHED_LENGTH]
     remembered = settings.model_copy(
         update={"searched": tuple(sorted({*settings.searched, *seen})), "splits_from": None}
     )
-    write_text(study.folder.path / "best.yaml", dump_experiment(_with_only(searched, variant, remembered), [variant]))
+    if "best.yaml" in study.outputs:
+        write_text(
+            study.folder.path / "best.yaml", dump_experiment(_with_only(searched, variant, remembered), [variant])
+        )
 
-    name, settings = f"winner-{winner.number}", settings.model_copy(update={"max_folds": 1})
+    name, settings = f"winner-{winner.number}", settings.model_copy(update={"max_folds": 1, "site_folds": 0})
     chosen = ", ".join(
         f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()
     )
-    study.notes.append(f"Trial {winner.number} won ({chosen}). Its scores here are on groups that no trial saw.")
-    say(study.notes[-1])
+    study.note(f"Trial {winner.number} won ({chosen}). Its scores here are on groups that no trial saw.")
     study.experiment = _with_only(searched, name, settings, Variant(description=chosen))
     start = warm_start_folder(study, settings)
-    final = Candidate(
-        study, name, settings, source, {0: source.folds[0]}, parent=_SEARCH_RUN, featured=True, warm_start=start
-    )
+    final = Candidate(study, name, settings, dataset, {0: dataset.folds[0]}, featured=True, warm_start=start)
     run_candidates(study, [final], 1)
-    return write_outputs(study, [name] if final.done else [], name, save_config=False).results
+    return write_outputs(study, [name] if final.done else [], name, **fields).results

@@ -3,18 +3,24 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.numpy import save as save_arrays
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from mozzie.config.settings import ClipSettings, Settings
-from mozzie.experiments.job import Job, Shipment
+from mozzie.config.components import Component
+from mozzie.config.experiment import merge
+from mozzie.config.networks import NETWORKS, ClipSettings
+from mozzie.config.settings import Settings
+from mozzie.errors import InputError
+from mozzie.experiments.job import Job, ModelTarget
 from mozzie.files import atomic
-from mozzie.lightning_modules.building import build_module
+from mozzie.lightning_modules.classifier import build_module
 from mozzie.lightning_modules.network import Network
 from mozzie.scoring.novelty import Novelty
 from mozzie.serving.card import CARD, CLIP, DETECTOR, GRAPH, NOVELTY, WEIGHTS, Card, TaskCard, read_card
@@ -23,7 +29,8 @@ from mozzie.serving.seen import write_seen
 
 # What rebuilding the network and reading labels take. Paths and column names stay behind.
 _KEPT = {"media", "tasks", "missing", "network", "backbone", "fusion", "head_width", "frozen_depth", "lstm_frames"}
-_KEPT |= {"image_size", "max_tasks", "clip", "view", "crop"}
+_KEPT |= {"image_size", "max_tasks", "clip", "view", "crop", "head_convolution", "normalisation", "kept_patches"}
+_OURS = CARD, GRAPH, WEIGHTS, NOVELTY, DETECTOR, CLIP, "backbone", "seen_files.npz", "seen_ids.json"
 
 
 class Graph(nn.Module):
@@ -39,52 +46,66 @@ class Graph(nn.Module):
 
 
 def write_model(
-    job: Job, shipment: Shipment, network: Network, tasks: Sequence[TaskCard], novelty: Novelty | None
+    job: Job, target: ModelTarget, network: Network, tasks: Sequence[TaskCard], novelty: Novelty | None
 ) -> None:
     settings, network = job.settings, network.cpu()
-    kept = settings.model_dump(mode="json", include=_KEPT)
-    kept["clip"]["model"] = CLIP
+    kept = settings.model_dump(mode="json", include=_KEPT & settings.applicable)
+    if isinstance(settings.network, Component):
+        kept["network"] = {"class_path": settings.network.class_path}  # Its arguments may be paths.
+    if "clip" in kept:
+        kept["clip"]["model"] = CLIP
+    if "backbone" in kept and Path(settings.backbone).is_dir():
+        kept["backbone"] = Path(settings.backbone).name
     card = Card(
         media=settings.media,
         tasks=tuple(tasks),
-        image_size=job.inputs.stack.array.shape[1],
-        has_detector=shipment.detector is not None,
-        view=settings.view if settings.media == "videos" else None,
-        sequence_length=settings.clip_frames,
+        image_size=job.inputs.items[0].shape[0],
+        has_detector=target.detector is not None,
+        sequence_length=settings.sequence_length,
         vote=settings.vote,
-        marks=shipment.samples.marks,
-        provenance=shipment.provenance,
         settings=kept,
+        **target.card,
     )
     held_out = np.flatnonzero(job.roles[job.inputs.row_of_item] == "val")
-    sample = job.inputs.stack.array[np.resize(held_out, max(4, settings.clip_frames))]
-    with atomic(shipment.folder) as draft:
+    sample = job.inputs.items[np.resize(held_out, max(4, settings.sequence_length))]
+    with atomic(target.folder) as draft:
         draft.mkdir()
         (draft / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         # safetensors' own save_file would make a file that no other user can read.
         (draft / WEIGHTS).write_bytes(save({name: each.contiguous() for name, each in network.state_dict().items()}))
         if novelty:
             (draft / NOVELTY).write_bytes(save_arrays(novelty.to_arrays()))
-        if shipment.detector:
+        if target.detector:
             shutil.copytree(
-                shipment.detector,
+                target.detector,
                 draft / DETECTOR,
                 ignore=lambda _, names: [n for n in names if not n.startswith("detector.")],
             )
-        network.save_sources(draft / CLIP)
-        write_seen(shipment.samples, draft)
+        network.save_sources(draft)
+        write_seen(target.samples, draft, [job.warm_start] if job.warm_start else [])
         _export_onnx(network, card, torch.from_numpy(sample).float(), draft / GRAPH)
         _check_graph(network, Model(draft), sample)
+        for users in (path for path in target.folder.glob("*") if path.name not in _OURS):
+            users.copy_into(draft, follow_symlinks=False, preserve_metadata=True)
 
 
-def load_network(folder: Path) -> Any:
-    """The torch network of a model folder, in evaluation mode. Nothing is downloaded."""
+def load_network(folder: Path, own: Component | None = None) -> Any:
+    """The torch network of a model folder, in evaluation mode. Nothing is downloaded, and no code that the folder
+    names is imported: a researcher's `own` network must come from their experiment file."""
     card = read_card(folder)
-    values = card.settings | {"pretrained": False, "clip": card.settings["clip"] | {"model": str(folder / CLIP)}}
-    network = build_module(
-        Settings.model_validate(values), {task.name: list(task.classes) for task in card.tasks}
-    ).network
-    network.load_state_dict(load_file(folder / WEIGHTS))
+    values = card.settings | {"pretrained": False}
+    if values["network"] not in list(NETWORKS):
+        if own is None:
+            raise InputError("This model's network is not mozzie's. Pass --experiment with the file that names it.")
+        values["network"] = own
+    kind = Settings.model_validate(values).kind
+    sources = resolve_name(f"mozzie.lightning_modules.{kind.network}").from_sources(folder)
+    classes = {task.name: task.classes for task in card.tasks}
+    network = build_module(Settings.model_validate(merge(values, sources)), classes).network
+    try:
+        network.load_state_dict(load_file(folder / WEIGHTS))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise InputError(f"{folder / WEIGHTS} is missing, damaged, or of another network.") from error
     network.eval().settle()
     return network
 
@@ -102,7 +123,7 @@ def prompt_vectors(folder: Path, prompts: Mapping[str, str]) -> np.ndarray:
 
 
 def _export_onnx(network: Network, card: Card, sample: Tensor, path: Path) -> None:
-    # An LSTM's graph takes one clip; any other takes a batch of any size.
+    # An LSTM's graph takes one sequence; any other takes a batch of any size.
     dynamic = ({0: torch.export.Dim("batch")},) if card.sequence_length == 1 else None
     program = torch.onnx.export(
         Graph(network).eval(),

@@ -2,56 +2,62 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from mozzie.datamodules.batches import Batch
 from mozzie.datamodules.encoding import count_views
+from mozzie.experiments.fitting import encode_on_device
 from mozzie.experiments.hardware import autocast, device, reused_memory
 from mozzie.experiments.job import Job
-from mozzie.lightning_modules.building import build_module
-from mozzie.lightning_modules.classifier import Classifier
+from mozzie.lightning_modules.classifier import Classifier, build_module
 from mozzie.preparation.inputs import Inputs
 
 
 def inference_milliseconds(module: Classifier[Any], inputs: Inputs) -> float:
     """For one photo or frame, in float32."""
-    frames = module.settings.clip_frames
-    clip = torch.from_numpy(inputs.stack.array[[0] * frames]).to(module.device)
+    frames = module.settings.sequence_length
+    sequence = torch.from_numpy(inputs.items[[0] * frames]).to(module.device)
     with torch.no_grad():
-        return 1000 * _seconds(lambda: module.network(clip).logits[0].cpu(), repeats=25) / frames
+        return 1000 * _seconds(lambda: module.network(sequence).logits[0].cpu(), repeats=25) / frames
 
 
 @reused_memory()
 def estimate_seconds(job: Job) -> tuple[float, float]:
-    """The cost of the cached views, paid once, and of one fold that runs all its epochs."""
+    """The cost of the cached views, paid once unless they are there already, and of a fold that runs all its epochs."""
     settings, inputs = job.settings, job.inputs
     module = build_module(settings, inputs.classes).to(device())
-    size = settings.batch_size * settings.clip_frames
-    pictures = torch.from_numpy(inputs.stack.array[[0] * size]).to(module.device)
+    encode = partial(encode_on_device, module)
+    size = settings.batch_size * settings.sequence_length
+    few = min(size, 4 * settings.sequence_length) if module.device.type == "cpu" else size
+    pictures = torch.from_numpy(inputs.items[[0] * few])
+    with torch.no_grad():
+        encoded = encode(pictures).float()
+        encoding = _seconds(lambda: encode(pictures).cpu(), repeats=0) / few
     labels = torch.zeros(size, len(inputs.classes), dtype=torch.long, device=module.device)
-    learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(learning, fused=True)
+    batch = Batch(encoded[torch.arange(size) % few], labels, labels[:, 0], is_encoded=True)
+    optimiser = torch.optim.AdamW([each for each in module.parameters() if each.requires_grad], fused=True)
 
     def learn() -> None:
         with autocast(settings.precision):
-            loss = module.loss(encoded, labels)
-        loss.backward()
+            loss = module.step(batch).loss
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
         loss.item()
 
-    with torch.no_grad(), autocast(settings.precision):
-        encoded = module.network.encode(pictures).float()
-        encoding = _seconds(lambda: module.network.encode(pictures).cpu()) / size
-    per_item = (_seconds(learn) + _seconds(optimiser.step)) / size
-    views = count_views(inputs, settings)
-    if not module.network.frozen_key or (settings.augmentation and not views):
+    per_item = _seconds(learn) / size
+    views = count_views(inputs, settings, encode) if module.network.frozen_key else 0
+    if views < (2 if settings.augmentation else 1):
         per_item += encoding
-    once = encoding * len(inputs.row_of_item) * (1 + views) if module.network.frozen_key else 0
     roles = job.roles[inputs.row_of_item]
     # A forward pass costs about a third of a training step.
     items = np.sum(roles == "train") + np.sum(roles == "val") / 3
-    return once, float(per_item * items * (0 if settings.zero_shot else settings.max_epochs))
+    once, each = encoding * len(roles) * views, float(per_item * items * (not settings.zero_shot) * settings.max_epochs)
+    teachers = estimate_seconds(job.teacher) if job.teacher else (0, 0)
+    return once + teachers[0], each + teachers[1]
 
 
 def _seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -13,10 +13,11 @@ from torch.nn.functional import normalize, scaled_dot_product_attention
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.files import digest
-from mozzie.lightning_modules.clip_weights import load_clip, save_without_weights
-from mozzie.lightning_modules.network import Answer, Branch, BranchedNetwork, Network, Normalise
+from mozzie.lightning_modules.clip_weights import load_clip
+from mozzie.lightning_modules.network import Answer, Branch, BranchedNetwork, Classes, Network, Normalise
 
 MAX_LOGIT_SCALE = math.log(100)
+_SOURCES = "clip"
 
 
 class ImageTower(nn.Module):
@@ -128,18 +129,40 @@ class TextTower(nn.Module):
         return hidden
 
 
-class ClipNetwork(Network):
-    """Classifies a frame by the nearest inference prompt, after an LSTM over its clip if there is one."""
+class _OnClip(Network):
+    config: Any
+    tokenizer: Any
+    image: ImageTower
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        return self.image.encode(inputs)
+
+    def explained_layers(self) -> dict[str, nn.Module]:
+        return self.image.explained_layers()
+
+    def save_sources(self, folder: Path) -> None:
+        self.config.save_pretrained(folder / _SOURCES)
+        self.tokenizer.save_pretrained(folder / _SOURCES)
+
+    @staticmethod
+    def from_sources(folder: Path) -> dict[str, Any]:
+        return {"clip": {"model": str(folder / _SOURCES)}}
+
+
+class ClipNetwork(_OnClip):
+    """Classifies a frame by the nearest inference prompt, after an LSTM over its sequence if there is one."""
 
     training_prompts: Tensor
     prompt_counts: Tensor
     settled_classes: Tensor | None
 
-    def __init__(self, settings: Settings, classes: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, classes: Classes) -> None:
         super().__init__()
+        if len(classes) > 1:
+            raise InputError("CLIP learns one task: give the DataModule max_tasks=1.")
         clip, self.tokenizer = load_clip(settings.clip.model, settings.pretrained)
         self.config = clip.config
-        prompts = [settings.clip.prompts_for(name) for name in classes]
+        prompts = [settings.clip.prompts_for(name) for names in classes.values() for name in names]
         # The inference prompts come first, a class each.
         texts = [prompt.inference for prompt in prompts]
         texts += dict.fromkeys(text for prompt in prompts for text in prompt.train if text not in texts)
@@ -151,12 +174,12 @@ class ClipNetwork(Network):
         self.image = ImageTower(clip.vision_model, settings)
         self.text = TextTower(clip.text_model, self.tokenizer, texts, settings)
         self.image_projection = clip.visual_projection
-        self.text_projection = clip.text_projection.requires_grad_(not settings.clip.freeze_text)
+        self.text_projection = clip.text_projection
         learned = settings.clip.learned_temperature
         self.logit_scale = clip.logit_scale if learned else nn.Parameter(torch.zeros(()), requires_grad=False)
-        self.frozen_key, self.clip_frames = self.image.key, settings.clip_frames
+        self.frozen_key, self.sequence_length = self.image.key, settings.sequence_length
         width = clip.config.projection_dim
-        self.lstm = nn.LSTM(width, width, batch_first=True) if self.clip_frames > 1 else None
+        self.lstm = nn.LSTM(width, width, batch_first=True) if self.sequence_length > 1 else None
         self._require_distinct_prompts()
 
     def set_inference_prompts(self, prompts: Sequence[str]) -> None:
@@ -164,17 +187,14 @@ class ClipNetwork(Network):
         self.settled_classes = None
         self._require_distinct_prompts()
 
-    def encode(self, inputs: Tensor) -> Tensor:
-        return self.image.encode(inputs)
-
     def embed_images(self, encoded: Tensor) -> Tensor:
         embeddings = self.image_projection(self.image(encoded)).float()
         if self.lstm is not None:
             # Padding follows a short video's frames and the LSTM reads forwards, so no real frame sees it.
             # The skip connection keeps CLIP's embedding while the LSTM is still random.
             with torch.autocast(embeddings.device.type, enabled=False):
-                clips = embeddings.unflatten(0, (-1, self.clip_frames))
-                embeddings = embeddings + self.lstm(clips)[0].flatten(0, 1)
+                sequences = embeddings.unflatten(0, (-1, self.sequence_length))
+                embeddings = embeddings + self.lstm(sequences)[0].flatten(0, 1)
         return normalize(embeddings, dim=-1)
 
     def embed_prompts(self) -> Tensor:
@@ -186,8 +206,9 @@ class ClipNetwork(Network):
         return self.embed_prompts()[: len(self.prompt_counts)]
 
     def draw_prompts(self, labels: Tensor) -> Tensor:
-        """For each label, the row of one of its class's training prompts."""
-        choice = (torch.rand(len(labels), device=labels.device) * self.prompt_counts[labels]).long()
+        """For each label, the row of one of its class's training prompts. Validation takes them in turn."""
+        counts, turns = self.prompt_counts[labels], torch.arange(len(labels), device=labels.device)
+        choice = (torch.rand(len(labels), device=labels.device) * counts).long() if self.training else turns % counts
         return self.training_prompts[labels, choice]
 
     def similarity(self, images: Tensor, texts: Tensor) -> Tensor:
@@ -202,12 +223,6 @@ class ClipNetwork(Network):
     def new_parameters(self) -> Iterator[nn.Parameter]:
         return self.lstm.parameters() if self.lstm else iter(())
 
-    def explained_layers(self) -> dict[str, nn.Module]:
-        return self.image.explained_layers()
-
-    def save_sources(self, folder: Path) -> None:
-        save_without_weights(self.config, self.tokenizer, folder)
-
     def settle(self) -> None:
         with torch.no_grad():
             self.settled_classes = self.embed_classes()
@@ -221,19 +236,18 @@ class ClipNetwork(Network):
             )
 
 
-class ClipVisionNetwork(BranchedNetwork):
+class ClipVisionNetwork(_OnClip, BranchedNetwork):
     """CLIP's image tower with a linear head, and no text."""
 
-    def __init__(self, settings: Settings, classes: Sequence[int]) -> None:
+    def __init__(self, settings: Settings, classes: Classes) -> None:
         super().__init__()
         clip, self.tokenizer = load_clip(settings.clip.model, settings.pretrained)
         self.config = clip.config
         self.image = ImageTower(clip.vision_model, settings)
         self.frozen_key = self.image.key
-        self.branches.extend(Branch(nn.Identity(), clip.visual_projection.in_features, count) for count in classes)
-
-    def encode(self, inputs: Tensor) -> Tensor:
-        return self.image.encode(inputs)
+        self.branches.extend(
+            Branch(nn.Identity(), clip.visual_projection.in_features, len(names)) for names in classes.values()
+        )
 
     def features(self, encoded: Tensor) -> Tensor:
         pooled: Tensor = self.image(encoded)
@@ -241,9 +255,3 @@ class ClipVisionNetwork(BranchedNetwork):
 
     def new_parameters(self) -> Iterator[nn.Parameter]:
         return self.branches.parameters()
-
-    def explained_layers(self) -> dict[str, nn.Module]:
-        return self.image.explained_layers()
-
-    def save_sources(self, folder: Path) -> None:
-        save_without_weights(self.config, self.tokenizer, folder)

@@ -4,16 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from filelock import FileLock
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import CLIPConfig, CLIPModel, CLIPTokenizer
 
-from mozzie.config.settings import ClipSettings
-from mozzie.environment import cache_dir
+from mozzie.cache import cached_folder
+from mozzie.config.networks import ClipSettings
 from mozzie.errors import InputError
-from mozzie.files import atomic
 from mozzie.lightning_modules.weights import downloading
 
 OPENAI_B32 = ClipSettings().model
@@ -41,7 +39,8 @@ _RENAMES = (
 def load_clip(name: str, pretrained: bool) -> tuple[CLIPModel, CLIPTokenizer]:
     transformers.logging.disable_progress_bar()
     with downloading(name):
-        source = str(_converted_openai_weights()) if name == OPENAI_B32 and pretrained else name
+        converts = name == OPENAI_B32 and pretrained
+        source = str(cached_folder("weights", name, _convert_openai_weights)) if converts else name
         tokenizer = CLIPTokenizer.from_pretrained(source)
         if pretrained:
             loaded: Any = CLIPModel.from_pretrained(source, output_loading_info=True, attn_implementation="sdpa")
@@ -56,11 +55,6 @@ def load_clip(name: str, pretrained: bool) -> tuple[CLIPModel, CLIPTokenizer]:
     if len(tokenizer) < 10:
         raise InputError(f"'{name}' has no tokenizer files.")
     return model.float(), tokenizer
-
-
-def save_without_weights(config: CLIPConfig, tokenizer: CLIPTokenizer, folder: Path) -> None:
-    config.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
 
 
 def rename_open_clip(state: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -78,13 +72,8 @@ def rename_open_clip(state: dict[str, Tensor]) -> dict[str, Tensor]:
     return renamed
 
 
-def _converted_openai_weights() -> Path:
-    folder = cache_dir("weights") / "clip-vit-base-patch32"
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            state = load_file(hf_hub_download(OPENAI_B32, "open_clip_model.safetensors"))
-            with atomic(folder) as draft:
-                CLIPConfig().save_pretrained(draft)
-                CLIPTokenizer.from_pretrained(OPENAI_B32).save_pretrained(draft)
-                save_file(rename_open_clip(state), draft / "model.safetensors", {"format": "pt"})
-    return folder
+def _convert_openai_weights(folder: Path) -> None:
+    state = load_file(hf_hub_download(OPENAI_B32, "open_clip_model.safetensors"))
+    CLIPConfig().save_pretrained(folder)
+    CLIPTokenizer.from_pretrained(OPENAI_B32).save_pretrained(folder)
+    save_file(rename_open_clip(state), folder / "model.safetensors", {"format": "pt"})

@@ -1,25 +1,32 @@
-"""The two papers' losses."""
+"""The two papers' losses, and the one that teaches the phone's model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, kl_div, log_softmax
+
+_TEMPERATURE = 2.0
 
 
 def multi_task_loss(
-    logits: Sequence[Tensor], labels: Sequence[Tensor], lambdas: Sequence[float], smoothing: float = 0.0
+    answers: Iterable[tuple[Tensor, Tensor]],
+    lambdas: Iterable[float],
+    criterion: Callable[[Tensor, Tensor], Tensor] = cross_entropy,
 ) -> Tensor:
-    """L = sum over tasks of lambda * cross-entropy, each a mean over the rows labelled for that task."""
-    terms = [
-        weight * cross_entropy(task_logits.float(), task_labels, label_smoothing=smoothing)
-        for task_logits, task_labels, weight in zip(logits, labels, lambdas, strict=True)
-    ]
-    return torch.stack(terms).sum()
+    """VectorBrain, eq. 1 and 2: L = sum over tasks of lambda * cross-entropy, each a mean over its labelled rows."""
+    terms = zip(lambdas, answers, strict=True)
+    return sum((weight * criterion(logits.float(), labels) for weight, (logits, labels) in terms), torch.zeros(()))
+
+
+def distillation_loss(logits: Tensor, teachers: Tensor) -> Tensor:
+    """How far a student's softened answers are from its teacher's (Hinton et al. 2015)."""
+    ours, theirs = (log_softmax(each.float() / _TEMPERATURE, dim=1) for each in (logits, teachers))
+    return _TEMPERATURE**2 * kl_div(ours, theirs, reduction="batchmean", log_target=True)
 
 
 def bidirectional_contrastive_loss(similarity: Tensor, labels: Tensor) -> Tensor:
-    """L = (L_image->text + L_text->image) / 2 against M, the row-normalised same-class mask.
+    """The dengue paper: L = (L_image->text + L_text->image) / 2 against M, the row-normalised same-class mask.
 
     `similarity` [B, B] holds image i against the prompt of sample j. With all labels distinct, M is the identity
     and this is CLIP's own loss.

@@ -1,11 +1,14 @@
 """What all networks share: a frozen part whose output can be cached, and a part that learns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
+
+type Classes = Mapping[str, Sequence[str]]  # by task
 
 
 class Answer(NamedTuple):
@@ -16,6 +19,8 @@ class Answer(NamedTuple):
 
 
 class Network(nn.Module):
+    """Each is built from the settings and the classes."""
+
     # Names the frozen part, so that equal frozen parts share one cache. Empty when nothing is worth caching.
     frozen_key: str = ""
 
@@ -34,11 +39,16 @@ class Network(nn.Module):
         return self.parameters()
 
     def explained_layers(self) -> dict[str, nn.Module]:
-        """The layers that Grad-CAM looks at."""
+        """The layers that the report's heat-maps look at."""
         return {}
 
     def save_sources(self, folder: Path) -> None:
-        """Write whatever building this network offline takes, besides its settings and weights."""
+        """Write into a model's folder whatever building this network offline takes, besides settings and weights."""
+
+    @staticmethod
+    def from_sources(folder: Path) -> dict[str, Any]:
+        """The settings that build it from there."""
+        return {}
 
     def settle(self) -> None:
         """Training is over: compute once whatever no longer depends on the input."""
@@ -94,21 +104,10 @@ class Normalise(nn.Module):
         return ((pictures.float() - self.mean) / self.deviation).permute(0, 3, 1, 2)
 
 
-class KinematicsNetwork(BranchedNetwork):
-    """Logistic regression on standardised movement statistics."""
+class BatchNorm(nn.BatchNorm2d):
+    """Uses the running statistics when a batch holds one value per channel, which has no variance."""
 
-    def __init__(self, statistics: int, classes: Sequence[int]) -> None:
-        super().__init__()
-        self.standardise = nn.BatchNorm1d(statistics, affine=False, momentum=None)
-        self.branches.extend(Branch(nn.Identity(), statistics, count) for count in classes)
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)
-
-    def features(self, encoded: Tensor) -> Tensor:
-        # Roots tame the long tails of speeds and durations. Bounded, so that one wild value cannot outvote the rest.
-        standard: Tensor = self.standardise(encoded.sqrt())
-        return standard.clamp(-3, 3)
-
-    def penalty(self) -> Tensor | float:
-        """A lasso: with few videos, the statistics that tell nothing would otherwise add their noise."""
-        return 0.03 * sum(weight.abs().sum() for weight in self.parameters() if weight.ndim == 2)
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.training and maps[:, 0].numel() == 1:
+            return batch_norm(maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        return super().forward(maps)

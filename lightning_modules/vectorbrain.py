@@ -1,44 +1,51 @@
-"""VectorBrain: a timm backbone whose early, middle and late maps are fused, then a branch per task."""
+"""VectorBrain (fig. 8): a timm backbone whose early, middle and late maps are fused, then a branch per task."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import timm
 import torch
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, batch_norm
+from torch.nn.functional import avg_pool2d
 
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
-from mozzie.files import digest
-from mozzie.lightning_modules.network import Branch, BranchedNetwork, Normalise
-from mozzie.lightning_modules.weights import backbone_config, downloading, input_size
+from mozzie.lightning_modules.network import BatchNorm, Branch, Classes, Normalise
+from mozzie.lightning_modules.timm_network import TimmNetwork
+from mozzie.lightning_modules.weights import (
+    backbone_config,
+    by_timm_name,
+    create_backbone,
+    freeze,
+    frozen_key,
+    timm_name,
+)
 
 
-class VectorBrain(BranchedNetwork):
-    def __init__(self, settings: Settings, classes: Sequence[int]) -> None:
-        super().__init__()
-        config = backbone_config(settings.backbone)
-        self.normalise = Normalise(config.mean, config.std)
-        self.backbone = _create_backbone(settings)
-        self.frozen = _freeze(self.backbone, settings.frozen_depth)
-        self.pretrained = settings.pretrained or settings.warm_start
-        if settings.keeps_statistics and self.pretrained:
-            self.frozen += [module for module in self.backbone.modules() if isinstance(module, nn.BatchNorm2d)]
-        self.all_frozen = settings.frozen_depth == 1
-        if self.all_frozen and settings.pretrained and not settings.warm_start:
-            self.frozen_key = digest("timm", settings.backbone)
-
+class VectorBrain(TimmNetwork):
+    def __init__(self, settings: Settings, classes: Classes) -> None:
+        super().__init__(settings)
+        own, imagenet = backbone_config(settings.backbone), (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+        self.normalise = Normalise(*(imagenet if settings.normalisation == "imagenet" else (own.mean, own.std)))
+        self.backbone = create_backbone(settings, features_only=True, out_indices=_taps(settings.backbone))
         channels = self.backbone.feature_info.channels()
+        if settings.head_convolution and (head := _head_convolution(settings)):
+            # As the backbone's own module, it freezes and learns with the last stage.
+            self.backbone.head_convolution, channels[-1] = head, head[0].out_channels
+        self.frozen = freeze(self.backbone, self.backbone.feature_info.info, settings)
+        self.all_frozen = settings.frozen_depth == 1
+        if self.all_frozen:
+            self.frozen_key = frozen_key(settings, settings.head_convolution, settings.normalisation)
+
         self.fused_channels = width = sum(channels) if settings.fusion else channels[-1]
         self.fuse: nn.Module = nn.Identity()
         if settings.head_width:
             width = settings.head_width
-            self.fuse = nn.Sequential(_BatchNorm(self.fused_channels), *_conv_block(self.fused_channels, width, 1))
-        for count in classes:
+            self.fuse = nn.Sequential(BatchNorm(self.fused_channels), *_conv_block(self.fused_channels, width, 1))
+        for names in classes.values():
             block = [*_conv_block(width, width, 3), *_conv_block(width, width, 1)] if settings.head_width else []
             embed = nn.Sequential(*block, nn.AdaptiveAvgPool2d(1), nn.Flatten())
-            self.branches.append(Branch(embed, width, count, settings.dropout))
+            self.branches.append(Branch(embed, width, len(names), settings.dropout))
         self.to(memory_format=torch.channels_last)
 
     def encode(self, inputs: Tensor) -> Tensor:
@@ -54,78 +61,44 @@ class VectorBrain(BranchedNetwork):
         maps = self.backbone(self.normalise(pictures))
         if getattr(self.backbone, "output_fmt", "NCHW") == "NHWC":
             maps = [feature_map.permute(0, 3, 1, 2) for feature_map in maps]
+        late = self.backbone.head_convolution(maps[-1]) if hasattr(self.backbone, "head_convolution") else maps[-1]
         strides = self.backbone.feature_info.reduction()
-        height, width = maps[-1].shape[-2:]
+        height, width = late.shape[-2:]
         pooled = [
             avg_pool2d(feature_map, strides[-1] // stride, ceil_mode=True)[..., :height, :width]
             for feature_map, stride in zip(maps[:-1], strides, strict=False)
         ]
-        return torch.cat([*pooled, maps[-1]], dim=1).permute(0, 2, 3, 1)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for module in self.frozen:
-            module.training = False
-        return self
-
-    def new_parameters(self) -> Iterator[nn.Parameter]:
-        for part in (self.fuse, self.branches) if self.pretrained else (self,):
-            yield from part.parameters()
+        return torch.cat([*pooled, late], dim=1).permute(0, 2, 3, 1)
 
     def explained_layers(self) -> dict[str, nn.Module]:
-        info = self.backbone.feature_info
         if getattr(self.backbone, "output_fmt", "NCHW") == "NHWC":
             return {}
-        modules = _by_timm_name(self.backbone)
-        layers = [modules[name.replace(".", "_")] for name in info.module_name()]
+        modules = by_timm_name(self.backbone)
+        layers = [modules[name.replace(".", "_")] for name in self.backbone.feature_info.module_name()]
         return dict(zip(("early", "middle", "late"), layers, strict=False))
-
-
-class _BatchNorm(nn.BatchNorm2d):
-    """Uses the running statistics when a batch holds one value per channel, which has no variance."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        if self.training and maps[:, 0].numel() == 1:
-            return batch_norm(maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
-        return super().forward(maps)
 
 
 def _conv_block(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
     """Depthwise when spatial, which keeps the branches phone-sized."""
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=inputs if kernel > 1 else 1, bias=False)
-    return [conv, _BatchNorm(outputs), nn.SiLU()]
+    return [conv, BatchNorm(outputs), nn.SiLU()]
 
 
-def _create_backbone(settings: Settings) -> Any:
-    options: dict[str, Any] = {"features_only": True}
-    if backbone_config(settings.backbone).fixed_input_size:
-        options["img_size"] = input_size(settings)
+def _taps(backbone: str) -> list[int]:
     try:
         with torch.device("meta"):
-            outline: Any = timm.create_model(settings.backbone, **options)
+            outline: Any = timm.create_model(timm_name(backbone), features_only=True)
     except RuntimeError as error:
-        raise InputError(f"The backbone '{settings.backbone}' gives no feature maps: {error}") from error
+        raise InputError(f"The backbone '{backbone}' gives no feature maps: {error}") from error
     stages = len(outline.feature_info.info)
-    taps = sorted({stages // 4, 2 * stages // 3, stages - 1})
-    with downloading(settings.backbone):
-        return timm.create_model(settings.backbone, pretrained=settings.pretrained, out_indices=taps, **options)
+    return sorted({stages // 4, 2 * stages // 3, stages - 1})
 
 
-def _by_timm_name(backbone: nn.Module) -> dict[str, nn.Module]:
-    """Modules in running order. timm's feature wrappers turn dots into underscores, or add `model.`."""
-    return {name.removeprefix("model.").replace(".", "_"): module for name, module in backbone.named_modules()}
-
-
-def _freeze(backbone: Any, depth: float) -> list[nn.Module]:
-    """Freeze the first `depth` of the backbone's stages, and return the frozen modules."""
-    stages = [stage["module"].replace(".", "_") for stage in backbone.feature_info.info]
-    count = round(depth * len(stages))
-    modules = _by_timm_name(backbone)
-    frozen = list(modules.values()) if count else []
-    if 0 < count < len(stages):
-        last = list(modules[stages[count - 1]].modules())[-1]
-        frozen = frozen[: frozen.index(last) + 1]
-    for module in frozen:
-        for parameter in module.parameters(recurse=False):
-            parameter.requires_grad_(False)
-    return frozen
+def _head_convolution(settings: Settings) -> Any:
+    """The last layer before the classifier in EfficientNet and its kin, which timm's feature maps leave out."""
+    with torch.device("meta"):
+        outline = timm.create_model(timm_name(settings.backbone))
+    if not isinstance(outline, timm.models.EfficientNet):
+        return None
+    whole = create_backbone(settings)
+    return nn.Sequential(whole.conv_head, whole.bn2)

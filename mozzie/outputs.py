@@ -44,6 +44,12 @@ def replacing(targets: Iterable[Path], inputs: Iterable[Path] = ()) -> Iterator[
             _record(folder, {name: file_digest(folder / name) if (folder / name).is_file() else None for name in names})
 
 
+def adopt(targets: Iterable[Path]) -> None:
+    """Count these files as mozzie's own, where a run folder's record says that they are."""
+    for target in filter(Path.is_file, targets):
+        _record(target.parent, {target.name: file_digest(target)})
+
+
 def written_in(folder: Path) -> set[str]:
     """The names of the files that mozzie wrote here, which a command must not take for input."""
     return set(_read(folder))

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import lightning
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
 from tiny import PHOTO, PLAIN
 
-from mozzie.callbacks.history import History
-from mozzie.config.loading import load_experiment
-from mozzie.experiments import sources
+from mozzie.config.loading import changed, load_experiment
 from mozzie.experiments.controls import control_predictions
+from mozzie.experiments.datasets import open_dataset, photo_set
+from mozzie.experiments.fitting import fit
 from mozzie.experiments.fold import run_fold
 from mozzie.experiments.job import FoldResult, Job
-from mozzie.experiments.sources import Stopwatch, open_source
+from mozzie.experiments.study.choosing import choose_by_fold
 from mozzie.preparation.cropping import crop_photo
 
 # The config lists these in another order than the alphabet.
@@ -26,7 +26,7 @@ SETTINGS = load_experiment("vectorbrain", "paper", PLAIN | LEARNING | {"calibrat
 
 
 @pytest.fixture(scope="module")
-def source(tmp_path_factory):
+def dataset(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("colours"), np.random.default_rng(0)
     for name, channel in COLOURS.items():
         (folder / name).mkdir()
@@ -34,7 +34,7 @@ def source(tmp_path_factory):
             pixels = rng.integers(128, size=(32, 32, 3), dtype=np.uint8)
             pixels[..., channel] += 127
             Image.fromarray(pixels).save(folder / name / f"{number}.png")
-    return open_source(folder, SETTINGS, Stopwatch())
+    return open_dataset(folder, SETTINGS)
 
 
 def predictions(inputs, roles, out):
@@ -42,46 +42,79 @@ def predictions(inputs, roles, out):
     return FoldResult(out).predictions
 
 
-def with_other_test_labels(source):
-    other = source.rows["species"].map({"Culex": "Aedes", "Aedes": "Mansonia", "Mansonia": "Culex"})
-    return source.rows.assign(species=other.where(source.folds[0] == "test", source.rows["species"]))
+def with_other_test_labels(dataset):
+    other = dataset.rows["species"].map({"Culex": "Aedes", "Aedes": "Mansonia", "Mansonia": "Culex"})
+    return dataset.rows.assign(species=other.where(dataset.folds[0] == "test", dataset.rows["species"]))
 
 
-def test_a_fold_learns_and_its_test_labels_change_no_answer(source, tmp_path):
-    inputs, roles = source.inputs(SETTINGS), source.folds[0]
+def test_a_fold_learns_and_its_test_labels_change_no_answer(dataset, tmp_path):
+    inputs, roles = dataset.inputs(SETTINGS), dataset.folds[0]
     assert inputs.classes["species"] == list(COLOURS)
     true = predictions(inputs, roles, tmp_path / "true")
     assert (true["predicted"] == true["file"].str.split("/").str[0]).mean() > 0.9
-    other = predictions(replace(inputs, rows=with_other_test_labels(source)), roles, tmp_path / "other")
+    other = predictions(replace(inputs, rows=with_other_test_labels(dataset)), roles, tmp_path / "other")
     pd.testing.assert_frame_equal(other.drop(columns="label"), true.drop(columns="label"))
 
 
-def test_test_labels_change_no_answer_of_a_control(source, monkeypatch):
-    true = control_predictions(source, {0: source.folds[0]}, 0)
-    monkeypatch.setattr(source, "rows", with_other_test_labels(source))
-    other = control_predictions(source, {0: source.folds[0]}, 0)
+def test_test_labels_change_no_answer_of_a_control(dataset, monkeypatch):
+    true = control_predictions(dataset, {0: dataset.folds[0]}, 0)
+    monkeypatch.setattr(dataset, "rows", with_other_test_labels(dataset))
+    other = control_predictions(dataset, {0: dataset.folds[0]}, 0)
     pd.testing.assert_frame_equal(other.drop(columns="label"), true.drop(columns="label"))
 
 
 def test_the_detector_never_sees_the_photos_that_score_the_pipeline(photos, monkeypatch):
     settings, seen = load_experiment("vectorbrain", "paper", PHOTO).base, []
-    monkeypatch.setattr(sources, "fit_detector", lambda train, val, *_: seen.extend([*train["file"], *val["file"]]))
-    source = open_source(photos, settings, Stopwatch())
-    scored = set(source.pipeline_inputs(settings).rows["file"])
-    assert set(seen) == set(source.rows["file"]) - scored
+    monkeypatch.setattr(
+        photo_set, "fit_detector", lambda train, val, *_, **__: seen.extend([*train["file"], *val["file"]])
+    )
+    dataset = open_dataset(photos, settings)
+    scored = set(dataset.pipeline_inputs(settings).rows["file"])
+    assert set(seen) == set(dataset.rows["file"]) - scored
 
 
-def test_early_stopping_ends_on_the_best_epochs_weights():
-    history, module = History("val_loss", patience=2), torch.nn.Linear(1, 1)
-    trainer = SimpleNamespace(strategy=SimpleNamespace(broadcast=lambda value: value), should_stop=False)
-    module.learned_state, stops = module.state_dict, []
-    for epoch, loss in enumerate([3, 1, 2, 2]):
-        module.weight.data.fill_(epoch)
-        module.pop_epoch_scores = lambda loss=loss: {"train_loss": 1, "val_loss": loss}
-        history.on_train_epoch_end(trainer, module)
-        stops.append(trainer.should_stop)
-    history.on_train_end(trainer, module)
-    assert (stops, module.weight.item()) == ([False, False, False, True], 1)
+class Worsening(lightning.Callback):
+    """Marks each epoch's weights with its number, and makes the second epoch the best."""
+
+    def on_validation_epoch_end(self, trainer, module):
+        module.network.branches[0].classify[1].bias.data.fill_(trainer.current_epoch)
+
+    def on_train_epoch_end(self, trainer, module):
+        module.log("val_loss", [3.0, 1.0, 2.0, 2.0, 0.0][trainer.current_epoch])
+
+
+def test_early_stopping_ends_on_the_best_epochs_weights(dataset, tmp_path):
+    settings = changed(SETTINGS, {"patience": 2, "callbacks": [{"class_path": f"{__name__}.Worsening"}]})
+    fitted = fit(Job("full", 0, settings, dataset.inputs(settings), dataset.folds[0], tmp_path / "0"))
+    assert (len(fitted.history), fitted.module.network.branches[0].classify[1].bias[0]) == (4, 1)
+
+
+def test_a_teacher_learns_nothing_from_its_students_test_rows_and_teaches_the_unlabelled(
+    dataset, tmp_path, monkeypatch
+):
+    roles, taught = dataset.folds[0], []
+    hidden = (roles == "train") & (np.arange(len(roles)) % 3 == 0)
+    for number, rows in enumerate([dataset.rows, with_other_test_labels(dataset)]):
+        monkeypatch.setenv("MOZZIE_CACHE", str(tmp_path / f"cache{number}"))
+        inputs = replace(dataset.inputs(SETTINGS), rows=rows.assign(species=rows["species"].mask(hidden, "")))
+        teacher = Job("distilled", 0, SETTINGS, inputs, roles, tmp_path / f"teacher{number}")
+        student = fit(
+            replace(teacher, settings=changed(SETTINGS, {"max_epochs": 1}), out=tmp_path / str(number), teacher=teacher)
+        )
+        taught.append(student.data.taught)
+    np.testing.assert_array_equal(*taught)
+    assert not taught[0][roles == "test"].any()
+    assert (taught[0].argmax(1) == dataset.inputs(SETTINGS).labels()[:, 0])[hidden].mean() > 0.8
+    assert set(np.flatnonzero(hidden)) <= set(student.data.training.ravel())
+
+
+def test_each_fold_chooses_a_variant_by_its_own_validation_rows():
+    scores = {"full": [0.9, 0.5, 0.5], "trails": [0.8, 0.9, 0.9]}
+    fits = {
+        name: {fold: SimpleNamespace(name=name, summary={"validation_accuracy": each}) for fold, each in enumerate(own)}
+        for name, own in scores.items()
+    }
+    assert [each.name for each in choose_by_fold(fits).values()] == ["full", "trails", "trails"]
 
 
 def test_a_crop_is_its_box_centred_on_black():

@@ -2,6 +2,7 @@ import copy
 import math
 from unittest import mock
 
+import lightning
 import pytest
 import timm
 import torch
@@ -11,9 +12,10 @@ from transformers import CLIPModel, CLIPTokenizer
 from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from mozzie.config.loading import load_experiment
+from mozzie.datamodules.batches import Batch
 from mozzie.errors import InputError
 from mozzie.lightning_modules import fast_backward
-from mozzie.lightning_modules.building import build_module
+from mozzie.lightning_modules.classifier import build_module
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss, multi_task_loss
 from mozzie.lightning_modules.weights import input_size
 
@@ -26,7 +28,9 @@ def photo_module(**settings):
 
 
 def clip_module(clip, variant="full", profile="paper", **settings):
-    experiment = load_experiment("dengue", profile, video_settings(clip) | {"pretrained": True} | settings)
+    experiment = load_experiment(
+        "dengue", profile, video_settings(clip) | {"pretrained": True, "lstm_frames": 3} | settings
+    )
     return build_module(experiment.settings[variant], LABEL).train()
 
 
@@ -34,9 +38,14 @@ def pictures(count):
     return torch.randint(256, (count, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(count))
 
 
+def loss_of(module, inputs, labels):
+    return module.step(Batch(inputs, labels, torch.arange(len(labels)))).loss
+
+
 def changed_by_a_step(module, labels):
+    module.trainer = lightning.Trainer(logger=False)
     before, optimiser = copy.deepcopy(module.network.state_dict()), module.configure_optimizers()
-    loss = module.loss(module.network.encode(pictures(len(labels))), torch.tensor(labels))
+    loss = loss_of(module, pictures(len(labels)), torch.tensor(labels))
     loss.backward()
     optimiser.step()
     assert loss.isfinite()
@@ -46,7 +55,7 @@ def changed_by_a_step(module, labels):
 def test_the_multi_task_loss_is_the_weighted_sum_of_mean_cross_entropies():
     species = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]).log()
     sex = torch.tensor([[0.75, 0.25]]).log()
-    loss = multi_task_loss([species, sex], [torch.tensor([0, 2]), torch.tensor([1])], [1.0, 3.0])
+    loss = multi_task_loss([(species, torch.tensor([0, 2])), (sex, torch.tensor([1]))], [1.0, 3.0])
     assert loss.item() == pytest.approx(-(math.log(0.5) + math.log(0.8)) / 2 - 3 * math.log(0.25))
 
 
@@ -71,7 +80,7 @@ def test_one_labelled_row_trains_its_branch():
 def test_unlabelled_rows_do_not_reach_a_branch():
     module, seen = photo_module(), []
     module.network.branches[1].register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-    module.loss(pictures(5), torch.tensor([[0, 1], [1, -1], [2, 0], [0, -1], [0, -1]]))
+    loss_of(module, pictures(5), torch.tensor([[0, 1], [1, -1], [2, 0], [0, -1], [0, -1]]))
     assert seen == [2]
 
 
@@ -92,18 +101,56 @@ def test_kept_statistics_stay_while_the_backbone_learns():
 
 def test_gradients_are_held_to_their_limit():
     module = photo_module(gradient_limit=0.01)
-    module.loss(pictures(2), torch.tensor([[0, 1], [1, 0]])).backward()
+    loss_of(module, pictures(2), torch.tensor([[0, 1], [1, 0]])).backward()
     module.on_before_optimizer_step(None)
     assert torch.nn.utils.get_total_norm([each.grad for each in module.parameters()]) == pytest.approx(0.01, rel=1e-3)
 
 
 def test_the_backbone_gets_its_own_normalisation():
     config, seen = timm.get_pretrained_cfg("resnet18.a1_in1k"), []
-    network = photo_module(backbone="resnet18.a1_in1k").network
+    network = photo_module(backbone="resnet18.a1_in1k", normalisation="backbone").network
     network.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     network(pictures(2))
     expected = (pictures(2) / 255 - torch.tensor(config.mean)) / torch.tensor(config.std)
     torch.testing.assert_close(seen[0], expected.permute(0, 3, 1, 2))
+
+
+def test_the_papers_network_keeps_the_head_convolution_and_imagenets_normalisation():
+    module = photo_module(backbone="efficientnet_b1.ra4_e3600_r240_in1k")
+    assert module.network.fused_channels == 24 + 112 + 1280
+    assert (module.network.normalise.mean / 255).tolist() == pytest.approx([0.485, 0.456, 0.406])
+    assert "backbone.head_convolution.0.weight" in changed_by_a_step(module, [[0, 1], [1, 0]])
+
+
+def foundation(**settings):
+    torch.manual_seed(0)
+    module = photo_module(network="foundation", backbone="test_vit", head_width=0, **settings)
+    torch.nn.init.normal_(module.network.branches[0].classify[1].weight)
+    return module
+
+
+def test_the_foundation_network_has_timms_features_however_much_is_frozen():
+    network = foundation().network.eval()
+    tokens = network.backbone.forward_features(network.normalise(pictures(3)))
+    for depth in 0, 0.5, 1:
+        embeddings = foundation(frozen_depth=depth).network.eval()(pictures(3)).embeddings[0]
+        torch.testing.assert_close(embeddings, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
+
+
+def test_only_a_foundation_encoders_last_blocks_learn():
+    changed = changed_by_a_step(foundation(frozen_depth=0.5), [[0, 1], [1, 0]])
+    assert {name.split(".")[2] for name in changed if name.startswith("backbone.blocks")} == set("345")
+    assert not any(name.startswith(("backbone.patch_embed", "backbone.pos", "backbone.cls")) for name in changed)
+
+
+def test_the_kept_patches_are_those_that_the_class_token_looks_at():
+    whole, thinned = (foundation(frozen_depth=0.5, kept_patches=share).network.eval() for share in (1, 0.5))
+    attention, seen = whole.backbone.blocks[2].attn, []
+    attention.fused_attn = False
+    attention.attn_drop.register_forward_hook(lambda *given: seen.append(given[-1]))
+    tokens = whole.encode(pictures(1))[0]
+    kept = 1 + seen[0][0, :, 0, 1:].mean(0).topk(2).indices
+    torch.testing.assert_close(thinned.encode(pictures(1))[0], tokens[[0, *kept.tolist()]])
 
 
 def test_clip_gets_its_own_normalisation_under_best(tiny_clip):
@@ -130,7 +177,7 @@ def test_weights_that_cannot_be_downloaded_are_an_error(tiny_clip):
 
 def test_the_fast_clip_has_the_loss_and_gradients_of_transformers_own(tiny_clip):
     module, labels = clip_module(tiny_clip), torch.tensor([0, 1, 1, 0, 1])
-    fast = module.loss(pictures(5), labels[:, None])
+    fast = loss_of(module, pictures(5), labels[:, None])
     fast.backward()
 
     plain, tokenizer = CLIPModel.from_pretrained(tiny_clip), CLIPTokenizer.from_pretrained(tiny_clip)
@@ -157,7 +204,7 @@ def test_the_fast_clip_has_the_loss_and_gradients_of_transformers_own(tiny_clip)
     [
         ("full", {"image", "text", "image_projection", "text_projection", "logit_scale"}),
         ("projection_only", {"image_projection", "text_projection", "logit_scale"}),
-        ("frozen_text", {"image", "image_projection", "logit_scale"}),
+        ("frozen_text", {"image", "image_projection", "text_projection", "logit_scale"}),
         ("lstm", {"image", "text", "image_projection", "text_projection", "logit_scale", "lstm"}),
         ("vision_only", {"image", "branches"}),
     ],
@@ -195,7 +242,7 @@ def test_the_fast_backward_pass_has_the_plain_loss_and_gradients(backbone, size,
     inputs, labels = torch.rand(4, size, size, 3) * 255, torch.tensor([[0, 1], [1, -1], [2, 0], [0, 0]])
 
     def step():
-        loss = module.loss(inputs, labels)
+        loss = loss_of(module, inputs, labels)
         return loss, torch.autograd.grad(loss, list(module.parameters()))
 
     with mock.patch.object(fast_backward, "_of_weight", wraps=fast_backward._of_weight) as used:

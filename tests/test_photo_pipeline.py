@@ -7,6 +7,7 @@ import sys
 
 import mlflow
 import numpy as np
+import optuna
 import pandas as pd
 import pytest
 from PIL import Image
@@ -24,7 +25,8 @@ VARIANTS = list(load_experiment("vectorbrain").variants)
 @pytest.fixture(scope="module")
 def trained(photos, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
-    assert run("train", "vectorbrain", photos, "--out", out, *options(PHOTO, max_epochs=4, frozen_depth=0)) == 0
+    settings = options(PHOTO, max_epochs=4, frozen_depth=0, site_folds=2)
+    assert run("train", "vectorbrain", photos, "--out", out, "--variant", "full", *settings) == 0
     return out
 
 
@@ -45,7 +47,9 @@ def boxes_found(monkeypatch):
 def test_every_variant_runs(other_photos, trained, tmp_path, capsys):
     data = mozzie.simulate_photos(tmp_path / "data", seed=2, specimens=14, size=96)
     experiment, out = tmp_path / "tiny.yaml", tmp_path / "out"
-    experiment.write_text("extends: vectorbrain\nvariants: {vit_large: {backbone: test_vit}}")
+    experiment.write_text(
+        "extends: vectorbrain\nvariants: {vit_large: {backbone: test_vit}, foundation: {backbone: test_vit}}"
+    )
     settings = options(PHOTO, max_folds=1, first_set=str(trained), score_pipeline=False)
     assert run("ablate", experiment, data, "--out", out, "--only", ",".join(VARIANTS), *settings) == 0
 
@@ -54,12 +58,18 @@ def test_every_variant_runs(other_photos, trained, tmp_path, capsys):
     assert all(name in printed for name in [*VARIANTS, "simulated"])
     assert set(results.loc[results["variant"] == "single_task", "task"]) == {"species"}
     runs = runs_of(out)
-    parents = {each.info.run_id: each for each in runs if "mlflow.parentRunId" not in each.data.tags}
-    assert sorted(each.info.run_name for each in parents.values()) == sorted(VARIANTS)
-    assert {each.data.tags.get("mlflow.parentRunId") for each in runs} == {None, *parents}
-    assert all("test_species_image_accuracy" in each.data.metrics for each in runs)
-    assert all({"seed", "data_fingerprint"} <= each.data.params.keys() for each in runs)
+    (study,) = (each for each in runs if "mlflow.parentRunId" not in each.data.tags)
+    children = [each for each in runs if each.data.tags.get("mlflow.parentRunId") == study.info.run_id]
+    assert sorted(each.info.run_name for each in children) == sorted(set(results["variant"]))
+    assert "report.html" in [each.path for each in mlflow.MlflowClient().list_artifacts(study.info.run_id)]
+    assert "Warning" in study.data.tags["mlflow.note.content"]
+    assert all(each.data.metrics["accuracy"] == each.data.metrics["test_species_image_accuracy"] for each in runs)
+    logged = {each.info.run_name: each.data.params for each in children}
+    assert {"seed", "data_fingerprint", "fusion"} <= logged["full"].keys()
+    assert not {"fusion", "clip.model", "view.mask", "patience"} & logged["foundation"].keys()
     assert {each.info.status for each in runs} == {"FINISHED"}
+    trials = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/optuna.db").trials
+    assert [trial.params["variant"] for trial in trials if trial.params["fusion"] == "False"] == ["no_fusion"]
 
 
 def test_the_run_folder_holds_out_of_fold_predictions_and_their_scores(photos, trained):
@@ -73,7 +83,7 @@ def test_the_run_folder_holds_out_of_fold_predictions_and_their_scores(photos, t
     assert species.set_index("file")["label"].to_dict() == pd.read_csv(photos).set_index("image")["species"].to_dict()
 
     results = pd.read_csv(trained / "results.csv").query("variant == 'full' and task == 'species'")
-    assert set(results["level"]) == {"image", "specimen", "pipeline"}
+    assert set(results["level"]) == {"image", "specimen", "pipeline", "unseen_site"}
     (macro_f1,) = results.query("level == 'image' and metric == 'macro_f1'")["value"]
     assert macro_f1 == pytest.approx(f1_score(species["label"], species["predicted"], average="macro"))
 

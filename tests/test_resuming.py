@@ -13,9 +13,9 @@ import pytest
 from mlflow import MlflowClient
 from tiny import PLAIN, command, options, run, runs_of
 
-from mozzie.callbacks.history import History
 from mozzie.experiments.job import FoldResult
 from mozzie.experiments.study.workers import share_gpus
+from mozzie.lightning_modules import MultiTaskModule
 
 # All of the network learns, with dropout and fresh augmentation, so that any lost random state would show.
 SETTINGS = PLAIN | {"frozen_depth": 0, "max_epochs": 3, "max_folds": 2, "augmentation": {"rotate": 30}}
@@ -53,7 +53,7 @@ def test_one_seed_gives_one_result_and_the_config_repeats_it(photos, unbroken, t
 
 
 def test_loader_workers_change_nothing_and_end_with_their_fit(photos, unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr("mozzie.datamodules.epochs.count_workers", lambda _: 2)
+    monkeypatch.setattr("mozzie.datamodules.grouped.count_workers", lambda _: 2)
     before = set(multiprocessing.active_children())
     assert run(*ablation(photos, tmp_path)) == 0
     pd.testing.assert_frame_equal(predictions(tmp_path), predictions(unbroken))
@@ -70,19 +70,19 @@ def test_a_killed_study_goes_on_to_the_same_predictions(photos, unbroken, tmp_pa
     assert run(*ablation(photos, tmp_path)) == 0
     assert (tmp_path / "folds/full/0/summary.json").read_text() == kept
     pd.testing.assert_frame_equal(predictions(tmp_path), predictions(unbroken))
-    require_tidy(tmp_path, runs=6, trials=2)
+    require_tidy(tmp_path, runs=9, trials=2)
 
 
 def test_a_full_disk_is_named_and_the_fold_goes_on_from_its_checkpoint(photos, unbroken, tmp_path, monkeypatch, capsys):
-    epochs, start = [], History.on_train_epoch_start
+    monkeypatch.setattr("mozzie.datamodules.grouped.count_workers", lambda _: 1)  # They fetch ahead.
+    epochs = []
 
-    def fill_up(self, trainer, module):
-        epochs.append(trainer.current_epoch)
+    def fill_up(module, batch, number):
+        epochs.extend([module.current_epoch] * (number == 0))
         if len(epochs) == 3:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        start(self, trainer, module)
 
-    monkeypatch.setattr(History, "on_train_epoch_start", fill_up)
+    monkeypatch.setattr(MultiTaskModule, "on_train_batch_start", fill_up)
     assert run(*ablation(photos, tmp_path)) == 1
     assert "the disk is full" in capsys.readouterr().err
     assert run(*ablation(photos, tmp_path)) == 0
@@ -129,7 +129,7 @@ def test_two_commands_share_a_fresh_mlruns_and_workers_change_nothing(photos, un
     started = [subprocess.Popen(command(*call), cwd=tmp_path, env=environment) for call in calls]
     assert [process.wait() for process in started] == [0, 0]
     for name in "ab":
-        require_tidy(tmp_path / name, runs=6, trials=2, uri=f"sqlite:///{tmp_path}/mlruns/mlflow.db")
+        require_tidy(tmp_path / name, runs=9, trials=2, uri=f"sqlite:///{tmp_path}/mlruns/mlflow.db")
         pd.testing.assert_frame_equal(predictions(tmp_path / name), predictions(unbroken))
 
 

@@ -27,7 +27,7 @@ def test_trials_differ_nest_in_mlflow_and_never_see_the_test_groups(searched):
     assert trials["params_learning_rate"].nunique() == 8
     assert all((searched / name).exists() for name in ("history.png", "importance.png", "best.yaml"))
     runs = {each.info.run_name: each for each in runs_of(searched)}
-    assert runs["trial-3"].data.tags["mlflow.parentRunId"] == runs["search"].info.run_id
+    assert runs["trial-3"].data.tags["mlflow.parentRunId"] == runs[searched.name].info.run_id
     assert runs["trial-3 fold 0"].data.tags["mlflow.parentRunId"] == runs["trial-3"].info.run_id
     scored = pd.concat(map(pd.read_parquet, searched.glob("folds/trial-*/*/predictions.parquet")))
     assert held_out(searched).isdisjoint(scored["file"])

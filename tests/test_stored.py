@@ -15,7 +15,7 @@ from tiny import run, runs_of
 import mozzie
 from mozzie.config.experiment import flatten
 from mozzie.config.loading import load_experiment
-from mozzie.experiments.mlflow_runs import tracking_uri
+from mozzie.experiments.mlflow_store import tracking_uri
 from mozzie.experiments.shipping import load_network
 
 

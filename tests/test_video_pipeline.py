@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
-from tiny import options, run, video_settings
+from tiny import TIMM, options, run, video_settings
 
 import mozzie
 from mozzie.config.detection import DetectorSettings
@@ -22,7 +22,7 @@ def settings(tiny_clip):
 
 
 def test_every_variant_runs(videos, settings, tmp_path, capsys):
-    everything = options(settings, explain=True)
+    everything = options(settings | TIMM, explain=True, lstm_frames=3)
     assert run("ablate", "dengue", videos, "--out", tmp_path, "--only", ",".join(VARIANTS), *everything) == 0
     results = pd.read_csv(tmp_path / "results.csv")
     assert set(results.loc[results["level"] == "video", "variant"]) == {*VARIANTS, "background_only", "majority"}
@@ -35,7 +35,12 @@ def test_every_variant_runs(videos, settings, tmp_path, capsys):
 
 @pytest.mark.parametrize("variant", ["trails", "lstm", "kinematics"])
 def test_a_video_model_answers_as_it_did_in_training(videos, settings, variant, tmp_path):
-    assert run("train", "dengue", videos, "--out", tmp_path, "--variant", variant, *options(settings)) == 0
+    own = {
+        key: value
+        for key, value in settings.items()
+        if key.split(".")[0] in load_experiment("dengue").settings[variant].applicable
+    }
+    assert run("train", "dengue", videos, "--out", tmp_path, "--variant", variant, *options(own)) == 0
     fitted, model = pd.read_parquet(tmp_path / "folds" / variant / "final/predictions.parquet"), mozzie.load(tmp_path)
     file = fitted["file"][0]
     frames = model.predict(videos.parent / file, per="frame")

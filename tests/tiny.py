@@ -8,16 +8,18 @@ from mlflow import MlflowClient
 
 from mozzie.cli import main
 
-SHARED = {"backbone": "test_efficientnet", "pretrained": False, "image_size": 32, "folds": 3, "max_epochs": 1}
-SHARED |= {"head_width": 8, "explain": False, "precision": "float32"}
-PHOTO = SHARED | {"detector": {"image_size": 64, "epochs": 1, "batch_size": 4}}
+TIMM = {"backbone": "test_efficientnet", "head_width": 8}
+COMMON = {"pretrained": False, "image_size": 32, "folds": 3, "site_folds": 0, "max_epochs": 1, "explain": False}
+COMMON |= {"precision": "float32"}
+SHARED = COMMON | TIMM
+PHOTO = SHARED | {"detector": {"image_size": 64, "epochs": 1, "batch_size": 4, "tiles": 8}}
 # With no detector to train and one task to report, a study takes seconds.
 PLAIN = SHARED | {"crop": False, "max_tasks": 1, "augmentation": None}
 
 
 def video_settings(clip):
     detector = {"epochs": 6, "tiles": 128, "batch_size": 8}
-    return SHARED | {"clip.model": str(clip), "view.frames": 4, "lstm_frames": 3, "detector": detector}
+    return COMMON | {"clip.model": str(clip), "view.frames": 4, "detector": detector}
 
 
 def options(settings, **more):

@@ -63,8 +63,8 @@ variants:
     sampling: weighted
     schedule: cosine
     monitor: null
-  video_split: {description: "What the published split by video, not by cohort, would claim", group_by: video}
-  shuffled_labels: {description: "Trained on other videos' labels, so it should be at chance", shuffle_labels: true}
+  video_split: {description: "What the published split by video, not by cohort, would claim", group_by: video, site_folds: 0}
+  shuffled_labels: {description: "Trained on other videos' labels, so it should be at chance", shuffle_labels: true, site_folds: 0}
 
 profile: best
 profiles:

@@ -36,6 +36,8 @@ variants:
     description: Crops, fused EfficientNet-B1, a branch per task
     origin: paper
     published: accuracy 94.44 % on species, 97.66 % on sex, 82.20 % on abdomen
+  foundation: {description: "Crops, a pretrained DINOv2 encoder, a head per task", network: foundation}
+  distilled: {description: "The network of full, taught by foundation, for phones", teacher: foundation}
   no_crop: {description: Whole photos, origin: paper, published: over 5 points lower on species, crop: false}
   no_fusion: {description: The late feature map only, fusion: false}
   single_task: {description: The first task alone, max_tasks: 1}
@@ -56,13 +58,16 @@ variants:
     origin: paper
     published: 8.5 points lower on species
     network: yolo
-  image_split: {description: "What a split by photo, not by specimen, would claim", group_by: image}
-  shuffled_labels: {description: "Trained on other specimens' labels, so it should be at chance", shuffle_labels: true}
+  image_split: {description: "What a split by photo, not by specimen, would claim", group_by: image, site_folds: 0}
+  shuffled_labels: {description: "Trained on other specimens' labels, so it should be at chance", shuffle_labels: true, site_folds: 0}
 
 profile: best
 profiles:
   paper:
     summary: The published protocol.
+    skip: [foundation, distilled]
+    head_convolution: true
+    normalisation: imagenet
     learning_rate: 0.005
     schedule: constant
     max_epochs: 100
@@ -73,9 +78,31 @@ profiles:
     cutoff: 0.8
     detector: {model: yolov5s, image_size: 640, epochs: 100}
     compare_detectors: [yolov5n, yolov5s, yolov5m, yolov5l, faster_rcnn]
+    variants:
+      foundation: &foundation
+        backbone: vit_small_patch14_dinov2.lvd142m
+        image_size: 224
+        kept_patches: 0.4
+        frozen_depth: 0.5
+        cached_views: 10
+        head_width: 0
+        dropout: 0.2
+        learning_rate: 0.00005
+        head_rate_factor: 20
+        schedule: cosine
+        monitor: null
+        gradient_limit: 1
+        weight_decay: 0.05
+        label_smoothing: 0.1
+        batch_size: 32
+        max_epochs: 10
+        rebalance: 0.5
+        balance_sites: true
+        augmentation: {flip: true, rotate: 180, zoom: 0.3, colour: 0.4, tint: 0.15, degrade: 0.3}
 
   best: &fine_tuning
     summary: Fine-tunes at 320 px, with warm-up, cosine decay, label smoothing, full rotations and colour changes.
+    train: [foundation]
     skip: [efficientnet_b4, vit_large]
     # The same B1, with weights that transfer better, and that stay stable where the others can collapse.
     backbone: tf_efficientnet_b1.ns_jft_in1k
@@ -93,16 +120,21 @@ profiles:
     augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
     detector: {model: yolo11n, image_size: 160, epochs: 80}
     variants:
-      vit_large: {learning_rate: 0.00003, head_rate_factor: 100, image_size: 224}
+      foundation: *foundation
+      vit_large: &vit_large {learning_rate: 0.00003, head_rate_factor: 100, image_size: 224}
 
   short:
     <<: *fine_tuning
     summary: As best, but at 240 px and for fewer epochs.
     image_size: 240
     max_epochs: 12
+    variants:
+      foundation: {<<: *foundation, frozen_depth: 0.67, cached_views: 4, max_epochs: 5}
+      vit_large: *vit_large
 
   quick:
     summary: The backbone is frozen and sees five augmented views of each photo; only fusion and branches learn.
+    train: [foundation]
     skip: [efficientnet_b4, vit_large, densenet121, yolo_one_step]
     frozen_depth: 1
     cached_views: 5
@@ -116,6 +148,8 @@ profiles:
     rebalance: 0.5
     augmentation: {flip: true, rotate: 20, zoom: 0.1, colour: 0.1, tint: 0.05}
     detector: {model: yolo11n, image_size: 128, epochs: 30}
+    variants:
+      foundation: {<<: *foundation, frozen_depth: 1, cached_views: 1, batch_size: 64, max_epochs: 30, learning_rate: 0.0001}
 
 search:
   space:

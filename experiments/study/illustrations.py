@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mozzie.experiments.job import stored
 from mozzie.experiments.reporting import picture_finder, sample_gallery
 from mozzie.experiments.study.study import Study
 from mozzie.files import digest
@@ -13,22 +14,24 @@ from mozzie.tables.writing import write_table
 from mozzie.terminal import say
 
 
-def illustrations(study: Study, report: Report) -> dict[str, Any]:
+def illustrations(study: Study, report: Report, featured: str) -> dict[str, Any]:
     """Fields for `Report`."""
     names = list(report.variants["variant"])
-    settings = study.experiment.settings[report.reference]
-    inputs = study.source_of(settings).inputs(settings)
+    settings = study.experiment.settings[featured]
+    inputs = study.dataset_of(settings).inputs(settings)
     fields: dict[str, Any] = {"galleries": [], "extra_tables": _published(study, names) | _detectors(study)}
     if inputs.level != "video":
         fields |= {"galleries": [sample_gallery(inputs)], "picture_of": picture_finder(inputs)}
-    explained = study.folder.result(report.reference, 0).folder / "explained.npz"
+    if curve := study.folder.result(featured, 0).summary.get("learning_curve"):
+        fields["learning_curve"] = pd.DataFrame(curve)
+    explained = study.folder.result(featured, 0).folder / "explained.npz"
     if explained.exists() and settings.explain:
-        with np.load(explained) as arrays:
+        with stored(explained), np.load(explained) as arrays:
             fields["embeddings"] = _embeddings(arrays, inputs.classes)
             if "cams" in arrays:
                 fields["galleries"].append(_heat_maps(arrays, next(iter(inputs.classes.values()))))
     for name in names:
-        if behaviour := study.source.behaviour(study.experiment.settings[name]):
+        if behaviour := study.dataset.behaviour(study.experiment.settings[name]):
             return fields | behaviour
     return fields
 
@@ -60,14 +63,14 @@ def _published(study: Study, names: list[str]) -> dict[str, pd.DataFrame]:
 
 
 def _detectors(study: Study) -> dict[str, pd.DataFrame]:
-    base, rows = study.experiment.base, study.source.rows
+    base, rows = study.experiment.base, study.dataset.rows
     if not study.compared_detectors or "cx" not in rows or rows["cx"].isna().all():
         return {}
     path, stamp = study.folder.path / "detectors.csv", digest(study.compared_detectors)
     if not path.exists() or study.folder.record.get("detectors") != stamp:
         from mozzie.experiments.detectors.benchmarking import compare_detectors
 
-        train, val, test = (rows[study.source.folds[0] == role] for role in ("train", "val", "test"))
+        train, val, test = (rows[study.dataset.folds[0] == role] for role in ("train", "val", "test"))
         with study.stopwatch.stage("detector table"):
             table = compare_detectors(train, val, test, base.detector, study.compared_detectors, base.seed)
         write_table(table.assign(marks="; ".join(study.marks)), path)

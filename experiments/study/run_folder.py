@@ -13,12 +13,18 @@ from filelock import FileLock, Timeout
 from mozzie.config.experiment import flatten
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
-from mozzie.experiments.job import FINAL, FoldResult
+from mozzie.experiments.job import FoldResult, fold_name, stored
 from mozzie.files import digest, file_digest, require_folder, write_text
+from mozzie.outputs import adopt
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORD = "study.json"
-_OUTPUTS = "config.yaml", "best.yaml", "splits.csv", "predictions.csv", "results.csv", "report.html", "model", "folds"
+OUTPUTS = (
+    *("config.yaml", "splits.csv", "predictions.csv", "results.csv", "report.html", "table.md", "table.tex"),
+    *("holdout.csv", "detectors.csv", "samples.png"),
+    *("best.yaml", "trials.csv", "history.png", "importance.png", "pareto.png"),
+)
+_WORKING_FILES = "model", "folds", "optuna.db"
 
 
 class RunFolder:
@@ -26,11 +32,20 @@ class RunFolder:
         self.path, self._file = path, path / _RECORD
         self.record: dict[str, Any] = {}
         if self._file.exists():
-            self.record = json.loads(self._file.read_bytes())
-            if self.record["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer mozzie.")
-        elif taken := [name for name in _OUTPUTS if (path / name).exists()]:
+            with stored(self._file):
+                self.record = json.loads(self._file.read_bytes())
+                if self.record["format_version"] > FORMAT_VERSION:
+                    raise InputError(f"{path} was written by a newer mozzie.")
+                if self.record["format_version"] == 1:
+                    self._migrate()
+        elif taken := [name for name in (*OUTPUTS, *_WORKING_FILES) if (path / name).exists()]:
             raise InputError(f"{path} holds a {taken[0]} that is not from a study. Choose another --out.")
+
+    def _migrate(self) -> None:
+        """Format 1 kept no list of its files. Its fits are `outdated`: they stay, but no new fit joins them."""
+        adopt([self.path / name for name in OUTPUTS])
+        fitted = [folder.name for folder in sorted(self.path.glob("folds/*/"))]
+        self.update(format_version=FORMAT_VERSION, outdated=fitted)
 
     def claim(self, purpose: dict[str, Any], data: str, base: Settings) -> None:
         """Start the record, or check that this is the study that it describes."""
@@ -40,7 +55,7 @@ class RunFolder:
                 raise InputError(f"{self.path} holds a study with {changed}. Choose another --out.")
             self.record = {}
         if not self.record:
-            self.update(format_version=FORMAT_VERSION, id=uuid.uuid4().hex, variants={}, **study)
+            self.update(format_version=FORMAT_VERSION, id=uuid.uuid4().hex, variants={}, outdated=[], **study)
 
     def admit(self, name: str, settings: Settings) -> None:
         known, described = self.record["variants"].get(name), _describe(settings)
@@ -56,7 +71,7 @@ class RunFolder:
         write_text(self._file, json.dumps(self.record, indent=1))
 
     def result(self, name: str, fold: int) -> FoldResult:
-        return FoldResult(self.path / "folds" / name / ("final" if fold == FINAL else str(fold)))
+        return FoldResult(self.path / "folds" / name / fold_name(fold))
 
     def _has_results(self, name: str) -> bool:
         return any(any(self.path.glob(f"folds/{name}/{pattern}")) for pattern in ("*/summary.json", "*.ckpt"))
@@ -94,11 +109,12 @@ def open_run_folder(path: Path) -> Iterator[RunFolder]:
 
 
 def _describe(settings: Settings) -> dict[str, Any]:
-    """The settings, and the contents of the weights that they name."""
+    """The settings, and the contents of the weights and classes that they name."""
     named = [settings.detector.weights, settings.detector.model, settings.first_set if settings.warm_start else None]
     paths = [Path(name) for name in named if name]
     files = [file for path in paths for file in (path, *sorted(path.glob("*.safetensors"))) if file.is_file()]
-    return {"settings": settings.decisive(), "files": digest([file_digest(file) for file in files])}
+    contents = [*map(file_digest, files), *(each.code_digest() for each in settings.components)]
+    return {"settings": settings.decisive(), "files": digest(contents)}
 
 
 def _changed_setting(before: dict[str, Any], now: dict[str, Any]) -> str:
@@ -107,4 +123,4 @@ def _changed_setting(before: dict[str, Any], now: dict[str, Any]) -> str:
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             return f"{key} = {old.get(key)!s:.60}, not {new.get(key)!s:.60}"
-    return "other given weights" if before["files"] != now["files"] else ""
+    return "other given weights, or other code in a class of yours" if before["files"] != now["files"] else ""

@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from statistics import fmean
 
-from rich.progress import TextColumn, TimeElapsedColumn
-
 from mozzie.errors import InputError
 from mozzie.experiments.study.candidate import Candidate
 from mozzie.experiments.study.study import Study
 from mozzie.experiments.study.workers import finished
 from mozzie.files import is_disk_full, write_text
 from mozzie.tables.notes import counted
-from mozzie.terminal import duration, progress_bar, say, warn, without_passwords
+from mozzie.terminal import duration, say, warn, without_passwords
 
 
 def run_candidates(study: Study, candidates: Iterable[Candidate], fits: int) -> None:
@@ -23,7 +21,7 @@ def run_candidates(study: Study, candidates: Iterable[Candidate], fits: int) -> 
     """
     run = _Run(study, fits)
     upcoming = iter(candidates)
-    with study.stopwatch.stage("fits"), run.bar:
+    with study.stopwatch.stage("fits"):
         while True:
             while len(run.flights) < study.workers.count:
                 candidate = next((each for each in run.active if each.can_start_fold()), None) or next(upcoming, None)
@@ -41,9 +39,6 @@ class _Run:
         self.study, self.left = study, fits
         self.active: list[Candidate] = []
         self.flights: dict[Future[None], tuple[Candidate, int, bool]] = {}
-        # rich's own forecast looks back half a minute, in which a real fit never ends.
-        self.bar = progress_bar(TimeElapsedColumn(), TextColumn("{task.fields[left]}"))
-        self._task = self.bar.add_task("", total=fits, left="")
         self._fitted: list[float] = []
         self._estimated: float | None = None  # seconds a fit
 
@@ -55,7 +50,6 @@ class _Run:
                 self.active.append(candidate)
                 candidate.open()
             run_id = candidate.open_fold(fold)
-        self.bar.update(self._task, description=candidate.title(fold))
         is_new, future = not candidate.result(fold).exists(), finished()
         try:
             if is_new:
@@ -92,15 +86,16 @@ class _Run:
                 self.active = [each for each in self.active if each is not candidate]
                 candidate.close()
         self.left -= finished_fits
-        self.bar.advance(self._task, finished_fits)
         if is_new and not error:
             self._report(candidate, fold)
 
     def _estimate(self, candidate: Candidate, fold: int) -> None:
-        if self._estimated or candidate.shipment or candidate.settings.network == "yolo":
+        if self._estimated or candidate.model_target or candidate.settings.network == "yolo":
             return
+        from mozzie.experiments.hardware import describe_hardware
         from mozzie.experiments.timing import estimate_seconds
 
+        say(describe_hardware(candidate.settings.precision))
         once, each = estimate_seconds(candidate.bare_job(fold))
         self._estimated = each + 1
         seconds = duration(once + self._estimated * self.left)
@@ -110,11 +105,6 @@ class _Run:
     def _report(self, candidate: Candidate, fold: int) -> None:
         summary = candidate.result(fold).summary
         self._fitted.append(summary["seconds"])
-        # The first fit also fills the cache, so it says little about the others.
-        each = fmean(self._fitted[1:] or [self._estimated or self._fitted[0]])
-        left = f"about {duration(each * self.left / self.study.workers.count)} left"
-        self.bar.update(self._task, left=left)
-        # A log file has no bar, and gets a line for each fit.
-        if self.bar.disable:
-            took = f"{candidate.title(fold)}: validation {summary['validation_accuracy']:.1%}"
-            say(f"{took}, {duration(summary['seconds'])}" + (f"; {left}" if self.left else ""))
+        left = f"; about {duration(fmean(self._fitted) * self.left / self.study.workers.count)} left" * bool(self.left)
+        took = duration(summary["seconds"] + summary.get("shared_seconds", 0))
+        say(f"{candidate.title(fold)}: validation {summary['validation_accuracy']:.1%}, {took}{left}")

@@ -1,29 +1,37 @@
 """A study: one experiment on one data set, in one run folder."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mozzie import cache
 from mozzie.config.data import DataSettings
 from mozzie.config.experiment import Experiment
 from mozzie.config.settings import Settings
+from mozzie.config.training import SplitSettings
 from mozzie.datamodules.splits import Roles
 from mozzie.errors import InputError, StudyError
-from mozzie.experiments.quiet import quiet
-from mozzie.experiments.sources import Source, Stopwatch, open_source
-from mozzie.experiments.study.run_folder import RunFolder, open_run_folder
-from mozzie.experiments.study.trial_store import TrialStore
+from mozzie.experiments.databases import sqlite_url
+from mozzie.experiments.datasets import Data, data_paths, open_dataset
+from mozzie.experiments.datasets.labelled_set import LabelledSet
+from mozzie.experiments.job import site_fold
+from mozzie.experiments.library_log import LOG, library_log
+from mozzie.experiments.stopwatch import Stopwatch
+from mozzie.experiments.study.run_folder import OUTPUTS, RunFolder, open_run_folder
 from mozzie.experiments.study.workers import Workers, make_workers
 from mozzie.files import digest
+from mozzie.outputs import replacing
+from mozzie.tables.notes import counted
 from mozzie.terminal import duration, say
 
 if TYPE_CHECKING:
     from mozzie.experiments.mlflow_runs import Runs
 
-SPLIT_KEYS = {"seed", "folds", "validation_share", "splits_from", "searched"}
+SPLIT_KEYS = SplitSettings.model_fields.keys() - {"site_folds"}
 
 
 @dataclass(frozen=True)
@@ -36,36 +44,54 @@ class Engines:
 
 
 class Study:
-    def __init__(self, experiment: Experiment, data: Path, engines: Engines, exits: ExitStack) -> None:
+    def __init__(self, experiment: Experiment, data: Data, engines: Engines, exits: ExitStack) -> None:
         self.experiment, self.data, self.stopwatch = experiment, data, Stopwatch()
         self.failures: dict[str, BaseException] = {}
         self.compared_detectors: tuple[str, ...] = ()
         self._engines, self._exits = engines, exits
-        self._sources: dict[str, Source] = {}
-        self.source = self.source_of(experiment.base)
+        self._datasets: dict[str, LabelledSet] = {}
+        self.dataset = self.dataset_of(experiment.base)
         self.folder: RunFolder
+        self.outputs: set[str] = set()  # The files that it may write. One that is also its input stays as it is.
 
-    def source_of(self, settings: Settings) -> Source:
-        """A variant that changes how the data is read or split has a source of its own."""
+    def dataset_of(self, settings: Settings) -> LabelledSet:
+        """A variant that changes how the data is read or split has a data set of its own."""
         used = settings.model_dump(include={*DataSettings.model_fields, *SPLIT_KEYS})
         key = digest(used | {"tasks": {name: task | {"weight": 1} for name, task in used["tasks"].items()}})
-        if key not in self._sources:
-            self._sources[key] = open_source(self.data, settings, self.stopwatch)
-        return self._sources[key]
+        if key not in self._datasets:
+            self._datasets[key] = open_dataset(self.data, settings, self.stopwatch)
+        return self._datasets[key]
 
     def folds_of(self, settings: Settings) -> dict[int, Roles]:
-        return dict(enumerate(self.source_of(settings).folds[: settings.max_folds]))
+        return dict(enumerate(self.dataset_of(settings).folds[: settings.max_folds]))
+
+    def fits_of(self, name: str) -> dict[int, Roles]:
+        """A variant's folds, and then its fits without some sites."""
+        settings = self.experiment.settings[name]
+        most = 0 if name in self.folder.record["outdated"] else settings.site_folds
+        by_site = self.dataset_of(settings).site_folds(most)
+        return self.folds_of(settings) | {site_fold(number): roles for number, roles in enumerate(by_site)}
+
+    @property
+    def size(self) -> str:
+        rows = self.dataset.rows
+        return f"{rows['path'].nunique():,} {self.dataset.samples.media} in {rows['group'].nunique():,} groups"
 
     @cached_property
     def marks(self) -> tuple[str, ...]:
-        return self.source.samples.marks + (() if self.experiment.base.pretrained else ("random weights",))
+        return self.dataset.samples.marks + (() if self.experiment.base.pretrained else ("random weights",))
 
     @cached_property
     def notes(self) -> list[str]:
-        notes = [*self.source.samples.notes, *self.source.notes(self.experiment.base)]
-        if searched := int(self.source.searched.sum()):
+        notes = [*self.dataset.samples.notes, *self.dataset.notes(self.experiment.base)]
+        if searched := int(self.dataset.searched.sum()):
             notes.append(f"A search chose these settings on {searched:,} of the files, so those are never tested on.")
         return notes
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+            say(sentence)
 
     @cached_property
     def runs(self) -> Runs:
@@ -74,7 +100,9 @@ class Study:
             # MLflow takes seconds to import, and a finished study has nothing to tell it.
             from mozzie.experiments.mlflow_runs import Runs
 
-            return Runs(self.experiment.name, self.folder.record["id"], tags)
+            runs = Runs(self.experiment.name, self.folder.record["id"], self.folder.path.name, tags)
+        self._exits.push(lambda error, *_: runs.close(failed=bool(error)))
+        return runs
 
     @cached_property
     def workers(self) -> Workers:
@@ -82,10 +110,11 @@ class Study:
         self._exits.callback(workers.close)
         return workers
 
-    def trial_store(self, directions: list[str]) -> TrialStore:
-        storage = self._engines.storage or f"sqlite:///{(self.folder.path / 'optuna.db').as_posix()}"
-        with self.stopwatch.stage("logging"):
-            return TrialStore(storage, f"{self.experiment.name}-{self.folder.record['id'][:12]}", directions)
+    @property
+    def optuna_address(self) -> tuple[str, str]:
+        """The storage's URL, and the name of the study there."""
+        storage = self._engines.storage or sqlite_url(self.folder.path / "optuna.db")
+        return storage, f"{self.experiment.name}-{self.folder.record['id'][:12]}"
 
     def raise_failures(self) -> None:
         if self.failures:
@@ -96,20 +125,30 @@ class Study:
 
 @contextmanager
 def open_study(
-    experiment: Experiment, data: Path, out: Path, engines: Engines, purpose: dict[str, Any] | None = None
+    experiment: Experiment, data: Data, out: Path, engines: Engines, purpose: dict[str, Any] | None = None
 ) -> Iterator[Study]:
-    with quiet(), ExitStack() as exits:
+    with library_log() as log, cache.in_use(), ExitStack() as exits:
         study = Study(experiment, data, engines, exits)
-        source = study.source
-        data_key = digest(source.fingerprint, [roles.tolist() for roles in source.folds])
-        study.folder = exits.enter_context(open_run_folder(out))
-        study.folder.claim(purpose or {}, data_key, experiment.base)
+        dataset, paths = study.dataset, data_paths(data)
+        data_key = digest(dataset.fingerprint, [roles.tolist() for roles in dataset.folds])
+        study.folder = folder = exits.enter_context(open_run_folder(out))
+        folder.claim(purpose or {}, data_key, experiment.base)
+        folder.update(sources=[os.path.relpath(path.resolve(), folder.path) for path in paths])
+        read = _resolved([experiment.file, experiment.base.splits_from, *paths])
+        study.outputs = {name for name in OUTPUTS if folder.path / name not in read}
+        exits.enter_context(replacing((folder.path / name for name in sorted(study.outputs)), paths))
+        log.write_to(folder.path / LOG)
+
         marks = f" ({', '.join(study.marks)})" if study.marks else ""
-        size = f"{len(source.rows):,} {source.samples.media} in {source.rows['group'].nunique():,} groups"
-        say(f"{experiment.name}, profile {experiment.profile}: {size}{marks}.")
+        say(f"{experiment.name}, profile {experiment.profile}: {study.size}{marks}.")
         for note in study.notes:
             say(note)
         yield study
         stages = ", ".join(f"{name} {duration(seconds)}" for name, seconds in study.stopwatch.seconds.items())
-        say(f"Time: {stages}.\nFiles: {out}")
+        logged = f" ({counted(log.count, 'warning')} of libraries in {LOG})" if log.count else ""
+        say(f"Time: {stages}.\nFiles: {out}{logged}")
         study.raise_failures()
+
+
+def _resolved(paths: Sequence[str | Path | None]) -> set[Path]:
+    return {Path(path).resolve() for path in paths if path}

@@ -5,10 +5,12 @@ import multiprocessing
 import os
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 
 from mozzie.errors import InputError
 from mozzie.experiments.job import Job
 from mozzie.parallel import cores, exit_with_parent
+from mozzie.terminal import console
 
 
 def run_job(job: Job) -> None:
@@ -23,7 +25,7 @@ class Workers:
     count = 1
 
     def submit(self, job: Job) -> Future[None]:
-        run_job(job)
+        run_job(replace(job, shows_progress=console.is_terminal))
         return finished()
 
     def close(self) -> None:
@@ -50,8 +52,7 @@ class ProcessWorkers(Workers):
     def close(self) -> None:
         for pool, last in self._pools.values():
             if not last.done():
-                for process in pool._processes.values():
-                    process.terminate()
+                pool.terminate_workers()
             pool.shutdown(cancel_futures=True)
 
 
@@ -73,7 +74,8 @@ class RayWorkers(Workers):
         self._gpus = int(sum(node.get("GPU", 0) for node in nodes))
         self.count = count or self._gpus or len(nodes)
         self._cpus = max(1, int(min(node["CPU"] for node in nodes) * len(nodes)) // max(self.count, len(nodes)))
-        self._ray, self._task = ray, ray.remote(run_job)
+        # A worker that lives on would keep its GPU's memory from the next one.
+        self._ray, self._task = ray, ray.remote(max_calls=1 if self._gpus else 0)(run_job)
 
     def submit(self, job: Job) -> Future[None]:
         devices = job.settings.devices

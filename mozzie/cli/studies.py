@@ -1,13 +1,13 @@
 """Commands that train and export."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import mozzie
 from mozzie.cli.options import (
-    Data,
     Experiment,
     Model,
     Out,
@@ -20,11 +20,22 @@ from mozzie.cli.options import (
     names_in,
     overrides_of,
 )
+from mozzie.environment import cache_dir
+
+
+def _show_libraries(verbose: bool) -> bool:
+    if verbose:
+        os.environ["MOZZIE_VERBOSE"] = "1"
+    return verbose
+
+
+Tables = Annotated[list[Path], Argument(metavar="DATA...", help="Label tables or folders of classes, read as one set.")]
+Verbose = Annotated[bool, Option("--verbose", callback=_show_libraries, help="Show what the libraries say.")]
 
 
 def train(
     experiment: Experiment,
-    data: Data,
+    data: Tables,
     out: Out,
     variant: Variant = None,
     profile: Profile = None,
@@ -32,6 +43,7 @@ def train(
     workers: Workers = None,
     ray: Ray = None,
     storage: Storage = None,
+    verbose: Verbose = False,
 ) -> None:
     """Cross-validate one variant, and write a model to OUT/model."""
     engines = {"workers": workers, "ray": ray, "storage": storage}
@@ -42,7 +54,7 @@ def train(
 
 def ablate(
     experiment: Experiment,
-    data: Data,
+    data: Tables,
     out: Out,
     only: Annotated[str, Option(metavar="V1,V2", help="Run these variants.")] = "",
     profile: Profile = None,
@@ -50,6 +62,7 @@ def ablate(
     workers: Workers = None,
     ray: Ray = None,
     storage: Storage = None,
+    verbose: Verbose = False,
 ) -> None:
     """Compare an experiment's variants on the same folds."""
     engines = {"workers": workers, "ray": ray, "storage": storage}
@@ -60,7 +73,7 @@ def ablate(
 
 def tune(
     experiment: Experiment,
-    data: Data,
+    data: Tables,
     out: Out,
     trials: Annotated[int, Option(help="How many trials the study ends with.")] = 20,
     variant: Variant = None,
@@ -69,6 +82,7 @@ def tune(
     workers: Workers = None,
     ray: Ray = None,
     storage: Storage = None,
+    verbose: Verbose = False,
 ) -> None:
     """Search for better settings, and write them to OUT/best.yaml."""
     options = {"trials": trials, "variant": variant, "workers": workers, "ray": ray, "storage": storage}
@@ -80,11 +94,21 @@ def export(
     out: Out,
     format: Annotated[str, Option(help="onnx, litert or vectorcam.")] = "onnx",
     data: Annotated[Path | None, Option(help="Check the export on these samples, not on the run's hold-out.")] = None,
+    experiment: Annotated[Path | None, Option(help="The experiment file that names a network of your own.")] = None,
 ) -> None:
     """Export a model, and check the exported files against it."""
-    mozzie.export(model, out, format=format, data=data)
+    mozzie.export(model, out, format=format, data=data, experiment=experiment)
 
 
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     """Open MLflow's UI on this machine."""
     mozzie.ui(port)
+
+
+def cache(clear: Annotated[bool, Option("--clear", help="Empty it.")] = False) -> None:
+    """Show the cache's size, or clear it."""
+    from mozzie import cache as store
+
+    print(cache_dir(""))
+    for name, gigabytes in store.usage(clear=clear).items():
+        print(f"{name:<14}{gigabytes:8.2f} GB")

@@ -9,6 +9,7 @@ from mozzie.config.base import Frozen
 from mozzie.config.settings import Settings
 
 BACKGROUND, MAJORITY = CONTROLS = "background_only", "majority"  # scored beside the variants
+CHOSEN = "chosen"  # in each fold, whichever of the variants that `train` offers validates best
 
 type Overrides = dict[str, Any]
 # A variant's name is also a folder's name.
@@ -19,6 +20,7 @@ class Variant(Frozen):
     description: str = ""
     origin: Literal["paper", "ours"] = "ours"
     published: str = ""
+    like: str = ""  # another variant, whose settings this one starts from
     overrides: Overrides = {}
 
 
@@ -64,19 +66,25 @@ class Experiment(Frozen):
     skip: tuple[str, ...]
     train: tuple[str, ...] = Field(min_length=1)
     search: Search
+    file: str = Field("", exclude=True)  # as it was named
+    given: frozenset[str] = Field(frozenset(), exclude=True)  # The keys that the user set for all variants.
 
 
 def merge(*layers: Mapping[str, Any]) -> Overrides:
-    """Later layers win, key by key, at every depth."""
+    """Later layers win, key by key, at every depth. Another class takes none of the earlier one's arguments."""
     merged: Overrides = {}
     for layer in layers:
         for key, value in layer.items():
             if isinstance(value, Mapping):
                 below = merged.get(key)
-                merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
+                merged[key] = merge(below if isinstance(below, Mapping) and _is_same_class(value, below) else {}, value)
             else:
                 merged[key] = value
     return merged
+
+
+def _is_same_class(above: Mapping[str, Any], below: Mapping[str, Any]) -> bool:
+    return above.keys() <= {"init_args"} or above.get("class_path") == below.get("class_path")
 
 
 def nest(dotted: Mapping[str, Any]) -> Overrides:
@@ -99,7 +107,9 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> Overrides:
 def difference(settings: Mapping[str, Any], base: Mapping[str, Any]) -> Overrides:
     """The overrides that turn `base` into `settings`."""
     return {
-        key: difference(value, base[key]) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        key: difference(value, base[key])
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and _is_same_class(value, base[key])
+        else value
         for key, value in settings.items()
         if key not in base or value != base[key]
     }

@@ -1,65 +1,106 @@
-"""An array in the cache: written once, in pieces, and then mapped from disk."""
+"""Arrays that are cached file by file, so that one more file costs one file's work."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import batched, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from mozzie.cache import cached_folder, is_whole
 from mozzie.environment import cache_dir
-from mozzie.files import atomic, digest
+from mozzie.files import digest
 
-# Raise this when the same settings start to give other inputs.
-_VERSION = 1
+# Raise this when the same settings start to give other arrays.
+_VERSION = 2
+_FILES_PER_SHARD = 256  # What a killed command loses at most.
+_ARRAY, _INDEX = "array.bin", "index.json"
 
-# Some rows of the array, and a plain value to keep with them.
+# One file's items, and a plain value to keep with them.
 type Piece = tuple[NDArray[Any], Any]
+
+
+class Items(Protocol):
+    def __getitem__(self, items: Any) -> NDArray[Any]:
+        """One item, or an array of them."""
 
 
 @dataclass(frozen=True)
 class Stack:
-    folder: Path
+    """The files' items in a row. They are read when asked for, and not mapped, so that memory stays flat."""
 
-    @property
-    def key(self) -> str:
-        return self.folder.name
+    shards: list[Path]
+    places: NDArray[np.intp]  # [items, 2]: the shard, and the position in it
+    dtype: str
+    shape: tuple[int, ...]  # of one item
+    lengths: list[int]  # each file's number of items
+    notes: list[Any]
 
-    @cached_property
-    def index(self) -> dict[str, Any]:
-        """`dtype`, `shape` (of a row), and for each piece its `lengths` and `notes`."""
-        index: dict[str, Any] = json.loads((self.folder / "index.json").read_text(encoding="utf-8"))
-        return index
-
-    @cached_property
-    def array(self) -> NDArray[Any]:
-        shape = sum(self.index["lengths"]), *self.index["shape"]
-        if not shape[0]:
-            return np.empty(shape, self.index["dtype"])
-        return np.memmap(self.folder / "array.bin", self.index["dtype"], "r", shape=shape).view(np.ndarray)
-
-    def __reduce__(self) -> tuple[type[Stack], tuple[Path]]:
-        """Workers get the path, not the contents."""
-        return Stack, (self.folder,)
+    def __getitem__(self, items: Any) -> NDArray[Any]:
+        places = self.places[np.ravel(items)]
+        found = np.empty((len(places), *self.shape), self.dtype)
+        for shard in np.unique(places[:, 0]).tolist():
+            with (self.shards[shard] / _ARRAY).open("rb", buffering=0) as file:
+                for at in np.flatnonzero(places[:, 0] == shard).tolist():
+                    file.seek(int(places[at, 1]) * found[at].nbytes)
+                    file.readinto(found[at].data)
+        return found.reshape(*np.shape(items), *self.shape)
 
 
-def cached_stack(subject: str, key: object, pieces: Callable[[], Iterable[Piece]]) -> Stack:
-    """The stack under `key`. `pieces` is called only if no process has built it."""
-    folder = cache_dir(subject) / digest(_VERSION, key)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            with atomic(folder) as draft:
-                draft.mkdir()
-                index: dict[str, Any] = {"lengths": [], "notes": []}
-                with (draft / "array.bin").open("wb") as file:
-                    for rows, note in pieces():
-                        file.write(rows.tobytes())
-                        index |= {"dtype": rows.dtype.name, "shape": rows.shape[1:]}
-                        index["lengths"].append(len(rows))
-                        index["notes"].append(note)
-                (draft / "index.json").write_text(json.dumps(index), encoding="utf-8")
-    return Stack(folder)
+def cached_stack(
+    subject: str, recipe: object, keys: Sequence[str], make: Callable[[list[int]], Iterable[Piece]]
+) -> Stack:
+    """A piece for each of `keys`, which name the files' contents. `make` gets the positions of those not yet cached."""
+    subject = f"{subject}/{digest(_VERSION, recipe)}"
+    wanted = {key: position for position, key in enumerate(keys)}
+    indexes: dict[Path, dict[str, Any]] = {}
+    with FileLock(cache_dir(subject) / ".lock"):
+        for shard in sorted(cache_dir(subject).glob("[!.]*/")):
+            if is_whole(shard) and not wanted.keys().isdisjoint((index := _read_index(shard))["keys"]):
+                indexes[shard] = index
+        known = {key for index in indexes.values() for key in index["keys"]}
+        missing = [key for key in wanted if key not in known]
+        pieces = iter(make([wanted[key] for key in missing]) if missing else ())
+        for some in batched(missing, _FILES_PER_SHARD, strict=False):
+            shard = cached_folder(subject, some, lambda folder, some=some: _write(folder, some, pieces))  # type: ignore[misc]
+            indexes[shard] = _read_index(shard)
+        next(pieces, None)  # ends its progress bar
+
+    found = {
+        key: (number, start, length, note)
+        for number, index in enumerate(indexes.values())
+        for key, start, length, note in zip(
+            index["keys"], np.cumsum([0, *index["lengths"]]).tolist(), index["lengths"], index["notes"], strict=False
+        )
+    }
+    files = [found[key] for key in keys]
+    places = [(number, start + offset) for number, start, length, _ in files for offset in range(length)]
+    layout = max(indexes.values(), key=lambda index: sum(index["lengths"]))
+    return Stack(
+        list(indexes),
+        np.array(places, np.intp).reshape(-1, 2),
+        layout["dtype"],
+        tuple(layout["shape"]),
+        [length for _, _, length, _ in files],
+        [note for *_, note in files],
+    )
+
+
+def _read_index(shard: Path) -> dict[str, Any]:
+    return dict(json.loads((shard / _INDEX).read_bytes()))
+
+
+def _write(folder: Path, keys: Sequence[str], pieces: Iterable[Piece]) -> None:
+    index: dict[str, Any] = {"keys": keys, "lengths": [], "notes": [], "dtype": "uint8", "shape": []}
+    with (folder / _ARRAY).open("wb") as file:
+        for items, note in islice(pieces, len(keys)):
+            file.write(items.tobytes())
+            index["lengths"].append(len(items))
+            index["notes"].append(note)
+            if len(items):
+                index |= {"dtype": items.dtype.name, "shape": items.shape[1:]}
+    (folder / _INDEX).write_text(json.dumps(index), encoding="utf-8")

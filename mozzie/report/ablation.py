@@ -9,19 +9,18 @@ import pandas as pd
 from mozzie.config.experiment import CONTROLS
 from mozzie.report.content import Report
 from mozzie.report.table import MISSING, Table, p_value, points, with_interval
-from mozzie.scoring.comparisons import BETTER
-from mozzie.scoring.findings import IMAGE_SPLIT, percent
-from mozzie.scoring.outcomes import HEADLINE_LEVELS, LEVELS
+from mozzie.scoring.findings import percent
+from mozzie.scoring.outcomes import HEADLINE_LEVELS, LEVELS, UNSEEN_SITE
 
 LEGEND = "Scores are percentages, pooled over all test data; brackets hold 95 % intervals from resampling groups."
 _PIPELINE = "pipeline"
 
 
 def level_sets(report: Report, task: str) -> list[list[str]]:
-    """The levels that share a table. The pipeline is tested on other rows, so it stands alone."""
+    """The levels that share a table. Unseen sites lead. They and the pipeline are other tests, and stand alone."""
     levels = [level for level in LEVELS if any(o.task == task and o.level == level for o in report.outcomes)]
-    sets = [level for level in levels if level != _PIPELINE], [level for level in levels if level == _PIPELINE]
-    return [each for each in sets if each]
+    sets = [UNSEEN_SITE], [level for level in levels if level not in (UNSEEN_SITE, _PIPELINE)], [_PIPELINE]
+    return [each for each in sets if each and each[0] in levels]
 
 
 def ablation_tables(report: Report) -> list[Table]:
@@ -36,24 +35,24 @@ def ablation_table(report: Report, task: str, levels: Sequence[str]) -> Table:
         row["variant"]: row["verdict"] if pd.isna(row["p"]) else f"{100 * row['difference']:+.1f} {row['verdict']}"
         for row in comparisons.to_dict("records")
     }
-    if IMAGE_SPLIT in verdicts:
-        verdicts[IMAGE_SPLIT] = verdicts[IMAGE_SPLIT].replace(BETTER, "inflated by the split")
     variants = sorted(sizes, key=lambda variant: (variant != report.main, variant in CONTROLS))
     other_rows = [variant for variant in variants if sizes[variant] != sizes[variants[0]]]
 
     columns, rows = ["variant"], [[variant + " *" * (variant in other_rows)] for variant in variants]
     for level in levels:
-        columns += [f"{level} accuracy", "macro-F1"]
+        columns += ["accuracy" if level == UNSEEN_SITE else f"{level} accuracy", "macro-F1"]
         for variant, row in zip(variants, rows, strict=True):
             scores = report.scores(variant, task, level)
             row += [with_interval(scores.get("accuracy")), points(scores.get("macro_f1"))]
     if len(comparisons):
-        columns.append(f"against {report.main}, by {judged}")
+        columns.append(f"against {report.main}" + f", by {judged}" * (judged != UNSEEN_SITE))
         for variant, row in zip(variants, rows, strict=True):
             row.append(verdicts[variant])
 
     caption = f"* Scored on other {judged}s than {variants[0]}; compared on those they share." if other_rows else ""
     title = task
+    if judged == UNSEEN_SITE:
+        title, caption = f"{task}, at unseen sites", "Each site is answered by a fit that had nothing from it."
     if judged == _PIPELINE:
         title, caption = f"{task}, whole pipeline", "Detection, then classification. A missed insect is a mistake."
         caption += _on_given_boxes(report, task)

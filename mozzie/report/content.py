@@ -9,7 +9,7 @@ import pandas as pd
 
 from mozzie.scoring.comparisons import compare_outcomes
 from mozzie.scoring.findings import Finding, findings_of, main_variant
-from mozzie.scoring.outcomes import Classes, Outcomes, outcomes_of
+from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Report:
     predictions: pd.DataFrame
     classes: Classes
     results: pd.DataFrame  # from `mozzie.scoring.results.score`
+    subject: str = ""  # which study and data it is about
     marks: Sequence[str] = ()  # such as "simulated"; shown on every table
     notes: Sequence[str] = ()
     # variant, description, origin, parameters, megabytes, seconds
@@ -34,13 +35,16 @@ class Report:
     # variant, fold, epoch, train_loss, val_loss, val_accuracy
     history: pd.DataFrame = field(default_factory=pd.DataFrame)
     slice_by: Sequence[str] = ()
-    vote: bool = False
+    vote: Vote = False
     embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)  # with labels, by task
     galleries: Sequence[Gallery] = ()
     picture_of: Callable[[str, int | None], np.ndarray] | None = None  # from a file and a frame
     # By title. One with "published" in its title holds other people's figures, and is not given this run's marks.
     extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     kinematics: pd.DataFrame | None = None  # a row per video: file, group, label, then the statistics
+    trials: pd.DataFrame | None = None  # of a search
+    trial_plots: Gallery | None = None
+    learning_curve: pd.DataFrame | None = None  # labels, accuracy
     occupancy: Mapping[str, np.ndarray] = field(default_factory=dict)  # by class
 
     @cached_property

@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 from sklearn.metrics.pairwise import cosine_distances
 
-from mozzie.config.experiment import CONTROLS
 from mozzie.report.charts import Chart, colours, lines, radar, scatter
 from mozzie.report.content import Gallery, Report
+from mozzie.report.table import without_folders
 from mozzie.scoring.calibration import cutoff_curve
-from mozzie.scoring.findings import IMAGE_SPLIT, SHUFFLED
+from mozzie.scoring.findings import NO_RIVALS
 from mozzie.scoring.outcomes import Outcomes
 from mozzie.terminal import progress
 
@@ -33,7 +33,7 @@ class Confusion:
 
 
 def confusions(outcomes: Outcomes) -> Iterator[Confusion]:
-    views = {f"All {outcomes.level}s": np.ones_like(outcomes.kept)}
+    views = {f"All {outcomes.things}": np.ones_like(outcomes.kept)}
     if (outcomes.cutoff > 0).any():
         cutoffs = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (outcomes.cutoff.min(), outcomes.cutoff.max())))
         views |= {f"Kept by the cut-off ({cutoffs})": outcomes.kept, "Omitted by the cut-off": ~outcomes.kept}
@@ -91,7 +91,7 @@ def radars(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
     scores = {
         o.variant: {metric: value for metric, (value, _, _) in report.scores(o.variant, task, level).items()}
         for o in (outcomes, *report.outcomes)
-        if (o.task, o.level) == (task, level) and (o is outcomes or o.variant not in (*CONTROLS, SHUFFLED, IMAGE_SPLIT))
+        if (o.task, o.level) == (task, level) and (o is outcomes or o.variant not in NO_RIVALS)
     }
     present = [outcomes.classes[index] for index in np.unique(outcomes.label)]
     averaged = "sensitivity", "specificity", "precision", "f1"
@@ -150,7 +150,7 @@ def mistakes(report: Report, outcomes: Outcomes) -> Iterator[Gallery]:
     pictures = []
     for row in worst.to_dict("records"):
         frame = None if pd.isna(row["frame"]) else int(row["frame"])
-        where = row["file"] if frame is None else f"{row['file']}, frame {frame}"
+        where = without_folders(row["file"]) + ("" if frame is None else f", frame {frame}")
         caption = f"{row['label']}, taken for {row['predicted']} ({row['confidence']:.0%})\n{where}"
         pictures.append((caption, report.picture_of(row["file"], frame)))
     caption = "At most one per specimen or video. Check these labels first: the mistake may be in the table."

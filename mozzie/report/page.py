@@ -10,10 +10,13 @@ from mozzie.report.ablation import LEGEND, ablation_tables, variant_tables
 from mozzie.report.charts import picture_address
 from mozzie.report.content import Report
 from mozzie.report.sections import sections
+from mozzie.report.summary import summarise
+from mozzie.report.table import without_folders
 
 
 def write_report(report: Report, out: Path) -> None:
     """Write `report.html`, `table.md` and `table.tex` into `out`."""
+    report = replace(report, notes=[without_folders(note) for note in report.notes])
     # A table that is pasted elsewhere has to carry its own explanation.
     tables = [
         replace(table, caption=" ".join(filter(None, [LEGEND, table.caption, *report.notes])))
@@ -32,5 +35,7 @@ def write_report(report: Report, out: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters["address"] = picture_address
-    page = environment.get_template("page.html.j2").render(report=report, sections=sections(report))
+    page = environment.get_template("page.html.j2").render(
+        report=report, summary=summarise(report), sections=sections(report)
+    )
     write_text(out / "report.html", page)

@@ -13,7 +13,7 @@ from mozzie.report.charts import Chart, strips
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
 from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval
-from mozzie.scoring.outcomes import Outcomes
+from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes
 from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.results import score_by, slice_name
 from mozzie.scoring.statistics import differences, group_means
@@ -43,6 +43,7 @@ def sections(report: Report) -> list[Section]:
     ]
     found = [
         _results(report),
+        _search(report),
         *(_task(report, task) for task in report.tasks),
         _movement(report),
         Section("What the model sees", galleries=[gallery for gallery in report.galleries if gallery.pictures]),
@@ -53,7 +54,10 @@ def sections(report: Report) -> list[Section]:
 
 
 def _results(report: Report) -> Section:
-    introduction = f"{ablation.LEGEND} Macro-F1 weighs rare and common classes alike."
+    introduction = (
+        f"{ablation.LEGEND} A group is a set of related inputs, such as the photos of one specimen or the videos of "
+        "one cage. Macro-F1 weighs rare and common classes alike."
+    )
     if any(each.variant == BACKGROUND for each in report.outcomes):
         introduction += (
             " Two controls show what needs no look at the animal: background_only sees only its surroundings, and "
@@ -64,6 +68,12 @@ def _results(report: Report) -> Section:
     return Section("Results", introduction, tables, folded=tests)
 
 
+def _search(report: Report) -> Section:
+    if report.trials is None or report.trial_plots is None:
+        return Section("Search")
+    return Section("Search", tables=[from_frame("Trials", report.trials)], galleries=[report.trial_plots])
+
+
 def _task(report: Report, task: str) -> Section:
     candidates = [each for each in report.outcomes if each.task == task]
     variant = min(candidates, key=lambda each: each.variant != report.main).variant
@@ -71,7 +81,11 @@ def _task(report: Report, task: str) -> Section:
     return Section(
         task,
         f"How '{variant}' did on {len(first.label):,} {first.level}s from {first.groups.count:,} groups.",
-        [_class_table(report, first), *(_slice_table(report, first, column) for column in report.slice_by)],
+        [
+            *(_slice_table(report, each, "site") for each in others if each.level == UNSEEN_SITE),
+            _class_table(report, first),
+            *(_slice_table(report, first, column) for column in report.slice_by),
+        ],
         list(figures.confusions(first)),
         [
             *figures.roc(first),
@@ -84,7 +98,9 @@ def _task(report: Report, task: str) -> Section:
         [
             *(
                 Section(
-                    f"By {each.level}", tables=[_class_table(report, each)], confusions=list(figures.confusions(each))
+                    f"By {each.level.replace('_', ' ')}",
+                    tables=[_class_table(report, each)],
+                    confusions=list(figures.confusions(each)),
                 )
                 for each in others
             ),
@@ -111,7 +127,7 @@ def _class_table(report: Report, outcomes: Outcomes) -> Table:
         "Sensitivity: how much of the class is found. Precision: how often that answer is right. Specificity: how "
         "much of the rest is not taken for it. Omitted: how much of it falls below the confidence cut-off."
     )
-    return Table("By class", ["class", f"{outcomes.level}s", "groups", *metrics[:-1], "F1", "omitted"], rows, caption)
+    return Table("By class", ["class", outcomes.things, "groups", *metrics[:-1], "F1", "omitted"], rows, caption)
 
 
 def _slice_table(report: Report, outcomes: Outcomes, column: str) -> Table:
@@ -127,7 +143,8 @@ def _slice_table(report: Report, outcomes: Outcomes, column: str) -> Table:
         for value, bar, macro in zip(accuracy.index, bars, f1["value"], strict=True)
     ]
     caption = f"The {_MAX_SLICES} most common of {len(sizes):,} values." if len(sizes) > _MAX_SLICES else ""
-    return Table(f"By {column}", [column, f"{outcomes.level}s", "accuracy", "macro-F1"], rows, caption, bars)
+    title = f"By {column}" + ", each unseen by the fit that answers" * (outcomes.level == UNSEEN_SITE)
+    return Table(title, [column, outcomes.things, "accuracy", "macro-F1"], rows, caption, bars)
 
 
 def _movement(report: Report) -> Section:

@@ -8,6 +8,7 @@ import pandas as pd
 
 MISSING = "-"
 _NUMERIC = re.compile(r"[-+<]?[\d,.:]*%?( \(.*\))?( ± [\d.]+)?")
+_FOLDERS = re.compile(r"""(?:^|(?<=[\s('"]))(?:[A-Za-z]:|~)?[/\\]+(?=\S)(?:[^/\\\n'"=]+[/\\])+""")
 _MARKDOWN = {ord(sign): f"\\{sign}" for sign in "\\`*_[]|~$#"} | str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 _LATEX = {ord(sign): f"\\{sign}" for sign in "&%$#_{}"} | str.maketrans(
     {
@@ -85,6 +86,11 @@ def from_frame(title: str, frame: pd.DataFrame, caption: str = "") -> Table:
 def printable(text: str) -> str:
     """Line breaks would end a row, and control codes would steer a terminal or spoil a figure."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def without_folders(text: str) -> str:
+    """Absolute paths cut to their last part. A report is passed on, and a path can name its owner."""
+    return _FOLDERS.sub("", text)
 
 
 def points(scores: Sequence[float] | None) -> str:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mozzie.scoring.outcomes import Classes, Outcomes, outcomes_of
+from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
 from mozzie.scoring.resampling import ALPHA, Groups, holm
 
 BETTER, WORSE, SAME, UNPAIRED = "better", "worse", "no measurable difference", "no rows in common"
+INFLATED = "inflated by the split"
+LEAKY_SPLITS = "image_split", "video_split"
 _NUMBERS = ["difference", "low", "high", "p"]
 
 
@@ -35,7 +37,7 @@ def against_chance(outcomes: Outcomes) -> ChanceTest:
     return ChanceTest(float(outcomes.correct.mean()), float(shares @ answers), float(shares.max()), p)
 
 
-def better_than_chance(predictions: pd.DataFrame, classes: Classes, *, vote: bool = False) -> pd.DataFrame:
+def better_than_chance(predictions: pd.DataFrame, classes: Classes, *, vote: Vote = False) -> pd.DataFrame:
     """`variant, task, level, accuracy, chance, largest_class, p`."""
     rows = [
         (each.variant, each.task, each.level, *vars(against_chance(each)).values())
@@ -45,7 +47,7 @@ def better_than_chance(predictions: pd.DataFrame, classes: Classes, *, vote: boo
 
 
 def compare(
-    predictions: pd.DataFrame, classes: Classes, reference: str = "full", *, vote: bool = False
+    predictions: pd.DataFrame, classes: Classes, reference: str = "full", *, vote: Vote = False
 ) -> pd.DataFrame:
     """Each variant's accuracy less the reference's. `p` is corrected for the number of variants; intervals are not."""
     return compare_outcomes(outcomes_of(predictions, classes, vote=vote), reference)
@@ -56,11 +58,28 @@ def compare_outcomes(outcomes: Sequence[Outcomes], reference: str) -> pd.DataFra
         (ours.variant, ours.task, ours.level, *_test(_paired(ours, theirs)))
         for ours, theirs in _pairs(outcomes, reference)
     ]
-    return _judge(pd.DataFrame(rows, columns=["variant", "task", "level", *_NUMBERS]))
+    table = _judge(pd.DataFrame(rows, columns=["variant", "task", "level", *_NUMBERS]))
+    leaky = {
+        *LEAKY_SPLITS,
+        *(ours.variant for ours, theirs in _pairs(outcomes, reference) if _parts_groups(ours, theirs)),
+    }
+    return table.assign(
+        verdict=table["verdict"].mask(table["variant"].isin(leaky) & (table["verdict"] == BETTER), INFLATED)
+    )
+
+
+def _parts_groups(ours: Outcomes, theirs: Outcomes) -> bool:
+    """Whether a variant's split may put apart what the reference's keeps together."""
+    both = (
+        ours.rows[["file", "group"]]
+        .drop_duplicates()
+        .merge(theirs.rows[["file", "group"]].drop_duplicates(), on="file")
+    )
+    return bool((both.groupby("group_y")["group_x"].nunique() > 1).any())
 
 
 def compare_by_class(
-    predictions: pd.DataFrame, classes: Classes, variant: str, reference: str, *, vote: bool = False
+    predictions: pd.DataFrame, classes: Classes, variant: str, reference: str, *, vote: Vote = False
 ) -> pd.DataFrame:
     """Each class's sensitivity under `variant` less that under `reference`, corrected for the number of classes."""
     both = predictions[predictions["variant"].isin([variant, reference])]

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mozzie.config.experiment import BACKGROUND, CONTROLS
-from mozzie.scoring.comparisons import BETTER, SAME, WORSE, ChanceTest, against_chance
+from mozzie.scoring.comparisons import BETTER, INFLATED, LEAKY_SPLITS, SAME, WORSE, ChanceTest, against_chance
 from mozzie.scoring.outcomes import Outcomes, headline
 from mozzie.scoring.resampling import ALPHA, holm
 from mozzie.scoring.results import scores_of
 
-SHUFFLED, IMAGE_SPLIT = "shuffled_labels", "image_split"
+SHUFFLED = "shuffled_labels"
+NO_RIVALS = *CONTROLS, SHUFFLED, *LEAKY_SPLITS
 _TELLING_KAPPA = 0.1  # with thousands of groups, even a harmless trace of the label is measurable
 _FEW_GROUPS = 10
 _WEAK_SENSITIVITY = 0.7
@@ -113,14 +114,13 @@ def _shuffled(control: Mapping[str, Outcomes]) -> Iterator[Finding]:
 
 
 def _variants(comparisons: pd.DataFrame, reference: Outcomes) -> Iterator[Finding]:
-    for gain in comparisons.loc[
-        (comparisons["variant"] == IMAGE_SPLIT) & (comparisons["verdict"] == BETTER), "difference"
-    ]:
+    inflated = comparisons[comparisons["verdict"] == INFLATED]
+    for name, gain in zip(inflated["variant"], inflated["difference"], strict=True):
         yield Finding(
-            f"A split by image would have claimed {100 * gain:.1f} points more on {reference.task}, by testing on "
-            "specimens that it was trained on."
+            f"The split of '{name}' would have claimed {100 * gain:.1f} points more on {reference.task}, by testing on "
+            "specimens or cohorts that it was trained on."
         )
-    rivals = comparisons[~comparisons["variant"].isin([*CONTROLS, SHUFFLED, IMAGE_SPLIT])]
+    rivals = comparisons[~comparisons["variant"].isin(NO_RIVALS)]
     parts = []
     for verdict in (BETTER, WORSE):
         chosen = rivals[rivals["verdict"] == verdict]

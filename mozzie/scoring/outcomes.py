@@ -1,6 +1,6 @@
 """The predictions table, cut into what gets one set of scores: one variant, one task, one level."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,10 @@ import pandas as pd
 from mozzie.scoring.resampling import Groups
 
 type Classes = Mapping[str, Sequence[str]]
+type Vote = bool | Collection[str]  # for all variants, or for these
 
-LEVELS = "image", "specimen", "pipeline", "frame", "video"
+UNSEEN_SITE = "unseen_site"  # A photo or video, answered by a fit that had nothing from its site.
+LEVELS = "image", "specimen", "pipeline", "frame", "video", UNSEEN_SITE
 HEADLINE_LEVELS = "image", "video"  # the levels that one quotes
 _UNIT_LEVEL = {"image": "specimen", "frame": "video"}
 _NO_ANSWER = -1
@@ -38,6 +40,11 @@ class Outcomes:
         return np.asarray(self.predicted == self.label)
 
     @property
+    def things(self) -> str:
+        """What its rows are called."""
+        return "files" if self.level in (UNSEEN_SITE, "pipeline") else f"{self.level}s"
+
+    @property
     def kept(self) -> np.ndarray:
         return np.asarray((self.confidence >= self.cutoff) & (self.predicted != _NO_ANSWER))
 
@@ -48,7 +55,9 @@ class Outcomes:
     @cached_property
     def identity(self) -> pd.MultiIndex:
         """What makes a row the same row in another variant's outcomes."""
-        columns = ["unit"] if self.level in _UNIT_LEVEL.values() else ["file", "frame"]
+        # A photo's boxes differ in their units.
+        columns = ["unit"] if self.level in _UNIT_LEVEL.values() else ["file", "unit", "frame"]
+        columns = columns[:2] if self.level == UNSEEN_SITE else columns
         keys = [self.rows[column].fillna(-1) if column == "frame" else self.rows[column] for column in columns]
         return pd.MultiIndex.from_arrays([*keys, self.rows["label"]])
 
@@ -56,7 +65,7 @@ class Outcomes:
         return np.asarray(indices[:, None] == np.arange(len(self.classes)))
 
 
-def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: bool = False) -> list[Outcomes]:
+def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: Vote = False) -> list[Outcomes]:
     """Outcomes at each row's own level, and rolled up from images to specimens and from frames to videos."""
     labelled = predictions[predictions["label"].fillna("") != ""]
     # Rolled up as one unit, all the files without one would outvote each other's mistakes.
@@ -65,8 +74,11 @@ def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: bool = Fal
     for key, rows in labelled.groupby(["variant", "task", "level"], sort=False):
         variant, task, level = map(str, key)
         found.append(_read(variant, task, level, rows, classes[task]))
+        votes = vote if isinstance(vote, bool) else variant in vote
         if level in _UNIT_LEVEL:
-            found.append(_roll_up(found[-1], vote))
+            found.append(_roll_up(found[-1], _UNIT_LEVEL[level], votes))
+        elif level == UNSEEN_SITE and rows["frame"].notna().any():
+            found[-1] = _roll_up(found[-1], level, votes)
     variants, tasks = list(dict.fromkeys(each.variant for each in found)), list(classes)
     return sorted(found, key=lambda o: (variants.index(o.variant), tasks.index(o.task), LEVELS.index(o.level)))
 
@@ -87,7 +99,7 @@ def _read(variant: str, task: str, level: str, rows: pd.DataFrame, known: Sequen
     return Outcomes(variant, task, level, classes, rows, label, predicted, reported, confidence, cutoff, probabilities)
 
 
-def _roll_up(parts: Outcomes, vote: bool) -> Outcomes:
+def _roll_up(parts: Outcomes, level: str, vote: bool) -> Outcomes:
     # A specimen whose photos disagree on the label is scored once per label, so that none is dropped.
     key = pd.factorize(parts.rows["unit"])[0] * len(parts.classes) + parts.label
     _, first, unit = np.unique(key, return_index=True, return_inverse=True)
@@ -102,7 +114,7 @@ def _roll_up(parts: Outcomes, vote: bool) -> Outcomes:
     return Outcomes(
         parts.variant,
         parts.task,
-        _UNIT_LEVEL[parts.level],
+        level,
         parts.classes,
         parts.rows.iloc[first],
         parts.label[first],

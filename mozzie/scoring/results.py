@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from mozzie.errors import InputError, did_you_mean
-from mozzie.scoring.outcomes import Classes, Outcomes, outcomes_of
+from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
 from mozzie.scoring.resampling import ALPHA, Estimate, imagined_group
 
 COLUMNS = ["variant", "task", "level", "metric", "value", "low", "high"]
@@ -16,12 +16,12 @@ CALIBRATION_BINS = 15
 type Score = tuple[str, float, float, float]  # metric, value, low, high
 
 
-def score(predictions: pd.DataFrame, classes: Classes, *, vote: bool = False) -> pd.DataFrame:
+def score(predictions: pd.DataFrame, classes: Classes, *, vote: Vote = False) -> pd.DataFrame:
     """Every metric, pooled over the folds, for each variant, task and level."""
     return _tabulate(outcomes_of(predictions, classes, vote=vote))
 
 
-def score_by(predictions: pd.DataFrame, classes: Classes, column: str, *, vote: bool = False) -> pd.DataFrame:
+def score_by(predictions: pd.DataFrame, classes: Classes, column: str, *, vote: Vote = False) -> pd.DataFrame:
     """`score` for each value of `column`, which comes first; as `slice_<column>` if that name is taken."""
     if column not in predictions:
         raise InputError(f"There is no column '{column}' to slice by.{did_you_mean(column, predictions.columns)}")

@@ -1,0 +1,133 @@
+"""One encoder's pooled features under the masked multi-task heads: a pretrained one, or a researcher's own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from mozzie.config.components import Component
+from mozzie.config.settings import Settings
+from mozzie.errors import InputError
+from mozzie.lightning_modules.network import Answer, BatchNorm, Branch, BranchedNetwork, Classes, Normalise
+from mozzie.lightning_modules.timm_network import TimmNetwork
+from mozzie.lightning_modules.weights import backbone_config, create_backbone, freeze, frozen_key, input_size
+
+
+class _PooledNetwork(BranchedNetwork):
+    def pooled(self, encoded: Tensor) -> Tensor:
+        """[N, width]."""
+        raise NotImplementedError
+
+    def add_heads(self, settings: Settings, classes: Classes) -> None:
+        side = input_size(settings)
+        with torch.no_grad():
+            width = self.eval().pooled(self.encode(torch.zeros(2, side, side, 3))).shape[1]
+        self.standardise = BatchNorm(width, affine=False)
+        for names in classes.values():
+            hidden = [nn.Linear(width, settings.head_width), nn.GELU()] if settings.head_width else []
+            branch = Branch(nn.Sequential(*hidden), settings.head_width or width, len(names), settings.dropout)
+            nn.init.zeros_(branch.classify[1].weight)  # type: ignore[arg-type]  # No noise to unlearn, or to pass down.
+            self.branches.append(branch)
+
+    def features(self, encoded: Tensor) -> Tensor:
+        return self._standardised(self.pooled(encoded))
+
+    def answer(self, encoded: Tensor) -> Answer:
+        """The embeddings are the encoder's own, which know more than these classes."""
+        pooled = self.pooled(encoded)
+        features = self._standardised(pooled)
+        return Answer([branch(features) for branch in self.branches], [pooled] * len(self.branches))
+
+    def _standardised(self, pooled: Tensor) -> Tensor:
+        standard: Tensor = self.standardise(pooled.float()[..., None, None]).flatten(1)
+        return standard
+
+
+class Foundation(_PooledNetwork, TimmNetwork):
+    """A vision transformer runs block by block, so that its frozen blocks run once. Other encoders run whole."""
+
+    def __init__(self, settings: Settings, classes: Classes) -> None:
+        super().__init__(settings)
+        config = backbone_config(settings.backbone)
+        self.normalise = Normalise(config.mean, config.std)
+        self.backbone = backbone = create_backbone(settings, num_classes=0)
+        self.is_transformer = type(backbone) is VisionTransformer and backbone.has_class_token
+        self.frozen = freeze(backbone, getattr(backbone, "feature_info", [{"module": ""}]), settings)
+        self.all_frozen = settings.frozen_depth == 1
+        self.frozen_blocks = round(settings.frozen_depth * len(backbone.blocks)) if self.is_transformer else 0
+        if self.all_frozen or self.frozen_blocks:
+            self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches)
+        self.add_heads(settings, classes)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        if self.all_frozen:
+            return self._run(inputs, 0)
+        return self._blocks(inputs, 0, self.frozen_blocks) if self.frozen_blocks else inputs
+
+    def pooled(self, encoded: Tensor) -> Tensor:
+        return encoded if self.all_frozen else self._run(encoded, self.frozen_blocks)
+
+    def explained_layers(self) -> dict[str, nn.Module]:
+        """The last block that still has every patch."""
+        return {"saliency": self.backbone.blocks[self._thinning_block].norm1} if self.is_transformer else {}
+
+    @property
+    def _thinning_block(self) -> int:
+        return max(0, len(self.backbone.blocks) // 2 - 1)
+
+    def _run(self, hidden: Tensor, start: int) -> Tensor:
+        if not self.is_transformer:
+            pooled: Tensor = self.backbone(self.normalise(hidden))
+            return pooled
+        tokens = self.backbone.norm(self._blocks(hidden, start, len(self.backbone.blocks)))
+        return torch.cat([tokens[:, 0], tokens[:, self.backbone.num_prefix_tokens :].mean(1)], dim=1)
+
+    def _blocks(self, hidden: Tensor, start: int, stop: int) -> Tensor:
+        backbone = self.backbone
+        if not start:
+            hidden = backbone.norm_pre(backbone._pos_embed(backbone.patch_embed(self.normalise(hidden))))
+        for depth in range(start, stop):
+            before, hidden = hidden, backbone.blocks[depth](hidden)
+            if depth == self._thinning_block and self.settings.kept_patches < 1:
+                hidden = self._thinned(hidden, _attention(backbone.blocks[depth], before))
+        return hidden
+
+    def _thinned(self, tokens: Tensor, attention: Tensor) -> Tensor:
+        """The patches that the class token looks at most. They show the insect, and the others its background."""
+        prefix = self.backbone.num_prefix_tokens
+        count = max(1, round(self.settings.kept_patches * (tokens.shape[1] - prefix)))
+        kept = prefix + attention[:, prefix:].topk(count).indices
+        return torch.cat([tokens[:, :prefix], tokens.gather(1, kept[..., None].expand(-1, -1, tokens.shape[2]))], dim=1)
+
+
+def _attention(block: Any, tokens: Tensor) -> Tensor:
+    """The class token's, to each token, over all heads: [N, tokens]."""
+    attention = block.attn
+    query, key, _ = attention.qkv(block.norm1(tokens)).unflatten(-1, (3, attention.num_heads, -1)).unbind(2)
+    shares: Tensor = ((query[:, :1] * key).sum(-1) * attention.scale).float().softmax(1).mean(-1)
+    return shares
+
+
+class OwnEncoder(_PooledNetwork):
+    """A researcher's module: ImageNet-normalised [N, 3, H, W] in; features, maps or tokens out."""
+
+    def __init__(self, settings: Settings, classes: Classes) -> None:
+        super().__init__()
+        assert isinstance(settings.network, Component)
+        self.normalise = Normalise(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+        self.backbone, self.pretrained = settings.network.build(), settings.pretrained
+        if not isinstance(self.backbone, nn.Module):
+            raise InputError(f"The network {settings.network.class_path} must be a torch.nn.Module.")
+        self.add_heads(settings, classes)
+
+    def pooled(self, encoded: Tensor) -> Tensor:
+        features = self.backbone(self.normalise(encoded).contiguous())
+        if not isinstance(features, Tensor) or features.ndim not in (2, 3, 4):
+            raise InputError("A network must return features [N, D], tokens [N, T, D] or maps [N, D, H, W].")
+        return features if features.ndim == 2 else features.mean(1 if features.ndim == 3 else (2, 3))
+
+    def new_parameters(self) -> Iterator[nn.Parameter]:
+        return self.branches.parameters() if self.pretrained else self.parameters()
