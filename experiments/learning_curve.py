@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import scale
@@ -39,12 +40,8 @@ def learning_curve(inputs: Inputs, settings: Settings) -> list[dict[str, float]]
         right, sizes = 0, []
         for train, test in GroupKFold(_FOLDS).split(items, groups=turn):
             train = train[turn[train] <= np.quantile(turn[train], share)]
-            probe = (
-                RidgeClassifier(features.shape[1]).fit(features[train], labels[train])
-                if np.ptp(labels[train])
-                else None
-            )
-            right += np.sum((probe.predict(features[test]) if probe else labels[train[0]]) == labels[test])
+            probe = RidgeClassifier(features.shape[1]) if np.ptp(labels[train]) else DummyClassifier()
+            right += np.sum(probe.fit(features[train], labels[train]).predict(features[test]) == labels[test])
             sizes.append(len(train))
         curve.append({"labels": round(np.mean(sizes)), "accuracy": right / len(items)})
     return curve

@@ -95,8 +95,7 @@ def load_network(folder: Path, own: Component | None = None) -> Any:
     card = read_card(folder)
     values = card.settings | {"pretrained": False}
     if values["network"] not in list(NETWORKS):
-        if own is None:
-            raise InputError("This model's network is not mozzie's. Pass --experiment with the file that names it.")
+        assert own is not None
         values["network"] = own
     kind = Settings.model_validate(values).kind
     sources = resolve_name(f"mozzie.lightning_modules.{kind.network}").from_sources(folder)

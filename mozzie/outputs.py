@@ -34,6 +34,7 @@ def replacing(targets: Iterable[Path], inputs: Iterable[Path] = ()) -> Iterator[
                     f"{path} was not written by mozzie, or was changed since, and would be lost. "
                     "Move it, or choose another name."
                 )
+    new = [folder for folder in folders if not folder.exists()]
     for folder, names in folders.items():
         # A killed command records nothing, and its next run must still know its files.
         _record(folder, dict.fromkeys(names, _BEING_WRITTEN))
@@ -42,6 +43,9 @@ def replacing(targets: Iterable[Path], inputs: Iterable[Path] = ()) -> Iterator[
     finally:
         for folder, names in folders.items():
             _record(folder, {name: file_digest(folder / name) if (folder / name).is_file() else None for name in names})
+        for folder in sorted(new, reverse=True):
+            if folder.exists() and not any(folder.iterdir()):
+                folder.rmdir()
 
 
 def adopt(targets: Iterable[Path]) -> None:

@@ -21,7 +21,7 @@ from mozzie.preparation.cropping import crop_photo
 
 # The config lists these in another order than the alphabet.
 COLOURS = {"Culex": 0, "Aedes": 1, "Mansonia": 2}
-LEARNING = {"max_epochs": 12, "batch_size": 8, "learning_rate": 0.003, "monitor": "val_loss", "cutoff": None}
+LEARNING = {"max_epochs": 20, "batch_size": 8, "learning_rate": 0.003, "monitor": "val_loss", "cutoff": None}
 SETTINGS = load_experiment("vectorbrain", "paper", PLAIN | LEARNING | {"calibrate": True}).base
 
 

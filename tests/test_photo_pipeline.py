@@ -93,7 +93,7 @@ def test_predict_gives_the_training_paths_probabilities(photos, trained):
     answers = mozzie.load(trained / "model").predict(photos).set_index("file")
     species = fitted[fitted["task"] == "species"].set_index("file")
     assert species["confidence"].std() > 1e-4
-    assert answers.loc[species.index, "species"].tolist() == species["predicted"].tolist()
+    assert answers.loc[species.index, "species_guess"].tolist() == species["predicted"].tolist()
 
     model, rows = mozzie.load(trained), pd.read_csv(photos).set_index("image")
     for file in species.index:
@@ -124,9 +124,13 @@ def test_each_file_gets_a_row_and_a_status(trained, boxes_found, tmp_path):
     boxes_found |= {50: 0, 70: 2}
     assert run("predict", trained, folder, "--out", tmp_path / "a.csv", "--annotate", tmp_path / "drawn") == 0
     answers = pd.read_csv(tmp_path / "a.csv")
-    assert list(answers)[:8] == ["file", *(name for task in TASKS for name in (task, f"{task}_confidence")), "status"]
+    assert list(answers)[:11] == [
+        "file",
+        *(name for task in TASKS for name in (task, f"{task}_guess", f"{task}_confidence")),
+        "status",
+    ]
     assert answers["status"][[0, 1, 3]].tolist() == ["no_mosquito", "unreadable", "several"]
-    assert answers["species"].notna().tolist() == [False, False, True, False]
+    assert answers["species_guess"].notna().tolist() == [False, False, True, False]
     assert len(list((tmp_path / "drawn").iterdir())) == 3
     from_array = mozzie.load(trained).predict(np.array(Image.open(folder / "one.png")))
     assert from_array["species_confidence"][0] == pytest.approx(answers["species_confidence"][2], abs=1e-4)

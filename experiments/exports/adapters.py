@@ -16,13 +16,14 @@ OVERSAMPLING = 2
 _NEVER = -1e4
 
 
-class NamedLogits(nn.Module):
+class NamedOutputs(nn.Module):
     def __init__(self, network: nn.Module, card: Card) -> None:
         super().__init__()
         self.network, self.names = network, [f"logits_{task.name}" for task in card.tasks]
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
-        return dict(zip(self.names, self.network(inputs).logits, strict=True))
+        logits, embeddings = self.network(inputs)
+        return dict(zip(self.names, logits, strict=True)) | {"embeddings": embeddings[0]}
 
 
 class AppClassifier(nn.Module):

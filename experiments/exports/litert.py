@@ -1,38 +1,46 @@
-"""Converting to LiteRT, and running the result."""
+"""Hands networks to the LiteRT converter, which needs older libraries than mozzie and so has its own environment."""
 
-from collections.abc import Iterable
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import litert_torch
 import numpy as np
 import torch
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from ai_edge_quantizer import qtyping, quantizer, recipe
 from numpy.typing import NDArray
 from torch import nn
+from uv import find_uv_bin
+
+_HERE = Path(__file__).parent
 
 
-def convert(module: nn.Module, shape: tuple[int, ...], path: Path) -> Path:
-    module = module.to(memory_format=torch.contiguous_format).eval()
-    with torch.no_grad():
-        module(torch.zeros(shape))  # YOLO's head builds its grid on the first call, which must not be the traced one.
-    litert_torch.convert(module, sample_kwargs={"inputs": torch.zeros(shape)}).export(str(path))
-    return path
+class Conversion(NamedTuple):
+    name: str
+    module: nn.Module
+    inputs: NDArray[Any]  # to run the file on, one at a time
+    small: str | None = None  # the name of a second file, with rounded weights
+    xnnpack: bool = True
 
 
-def round_weights(source: Path, path: Path) -> Path:
-    """Eight-bit weights with float32 arithmetic. EfficientNet's activations do not survive eight bits."""
-    rounding = quantizer.Quantizer(str(source), recipe.weight_only_wi8_afp32())
-    # Depthwise filters are the most easily hurt, and take little room.
-    rounding.update_quantization_recipe(".*", qtyping.TFLOperationName.DEPTHWISE_CONV_2D, algorithm_key="no_quantize")
-    path.write_bytes(rounding.quantize().quantized_model)
-    return path
-
-
-def run(path: Path, inputs: Iterable[NDArray[Any]], *, xnnpack: bool = True) -> dict[str, NDArray[Any]]:
-    """The outputs by name, for inputs that are each a batch of one."""
-    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    runner = Interpreter(str(path), experimental_op_resolver_type=kernels).get_signature_runner()
-    outputs = [runner(inputs=np.ascontiguousarray(each, np.float32)) for each in inputs]
-    return {name: np.concatenate([output[name] for output in outputs]) for name in outputs[0]}
+def convert(conversions: Sequence[Conversion], out: Path) -> dict[str, dict[str, NDArray[Any]]]:
+    """Write the files to `out`, and return each one's outputs by name."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for name, module, inputs, *_ in conversions:
+            sample = torch.zeros(1, *inputs.shape[1:])
+            with torch.no_grad():
+                # YOLO's head builds its grid on the first call, which must not be the traced one.
+                module.to(memory_format=torch.contiguous_format).eval()(sample)  # type: ignore[call-overload]
+                torch.export.save(torch.export.export(module, (), {"inputs": sample}), scratch / f"{name}.pt2")
+            np.save(scratch / f"{name}.npy", inputs)
+        listed = [{"name": each.name, "small": each.small, "xnnpack": each.xnnpack} for each in conversions]
+        (scratch / "conversions.json").write_text(json.dumps(listed), encoding="utf-8")
+        # uv installs the pinned converter into its cache the first time, and finds it there from then on.
+        environment = "--isolated", "--no-project", "--python", sys.executable, "--with-requirements"
+        script = _HERE / "litert-requirements.txt", "python", "-I", _HERE / "litert_converter.py"
+        subprocess.run([find_uv_bin(), "run", *environment, *script], cwd=scratch, stdin=subprocess.DEVNULL, check=True)
+        files = [file.move_into(out) for file in scratch.glob("*.tflite")]
+        return {file.name: dict(np.load(scratch / f"{file.name}.npz")) for file in files}

@@ -16,27 +16,28 @@ from mozzie.detection import detector_card as detector_files
 from mozzie.detection.boxes import Picture, letterbox, shrunk
 from mozzie.errors import InputError
 from mozzie.experiments.exports import app
-from mozzie.experiments.exports.adapters import OVERSAMPLING, AppClassifier, AppDetector, NamedLogits
+from mozzie.experiments.exports.adapters import OVERSAMPLING, AppClassifier, AppDetector, NamedOutputs
 from mozzie.experiments.exports.agreement import Check, check_classifier, check_detector
 from mozzie.experiments.exports.exporting import MANIFEST, ExportRequest
+from mozzie.experiments.exports.litert import Conversion, convert
 from mozzie.experiments.shipping import load_network
 from mozzie.experiments.subprocesses import serve
 from mozzie.media.photos import read_photo
 from mozzie.media.videos import sample_frames
 from mozzie.preparation.cropping import WHOLE, cut
-from mozzie.serving.card import GRAPH
+from mozzie.serving.card import GRAPH, NOVELTY
 from mozzie.serving.items import gather_items
 from mozzie.serving.model import Model
 
-_MOST_INPUTS, _MOST_SCENES = 1000, 50
+_MOST_INPUTS, _MOST_APP_CROPS, _MOST_SCENES = 1000, 300, 50
 
 
 class Export:
-    def __init__(self, order: ExportRequest, out: Path) -> None:
-        self.model, self.out = Model(order.model), out
-        self.card, self.network = self.model.card, load_network(order.model)
+    def __init__(self, request: ExportRequest, out: Path) -> None:
+        self.model, self.out = Model(request.model), out
+        self.card, self.network = self.model.card, load_network(request.model, request.network)
         self.samples, count = [], 0
-        for item in gather_items(order.data, self.card):
+        for item in gather_items(request.data, self.card):
             seen, inputs = self.model.prepare(item)
             if inputs is not None and len(inputs) >= self.card.sequence_length:
                 self.samples.append(
@@ -56,48 +57,46 @@ class Export:
             yield self._check_plain_detector(file, np.concatenate([detector.network(each) for each in self._scenes]))
 
     def litert(self) -> Iterator[Check]:
-        from mozzie.experiments.exports import litert
-
-        full = litert.convert(
-            NamedLogits(self.network, self.card), self.inputs[:1].shape, self.out / "classifier.tflite"
-        )
-        trained = self._trained(self.inputs)
-        for file in full, litert.round_weights(full, self.out / "classifier_small.tflite"):
-            outputs = litert.run(file, self.inputs[:, None])
-            exported = [outputs[f"logits_{task.name}"] for task in self.card.tasks]
-            yield check_classifier(file, trained, exported, rounded=file != full)
+        classifier = NamedOutputs(self.network, self.card)
+        conversions = [Conversion("classifier.tflite", classifier, self.inputs, small="classifier_small.tflite")]
         if self.model.detector:
-            file = litert.convert(self._yolo, self._scenes[0].shape, self.out / "detector.tflite")
-            yield self._check_plain_detector(file, *litert.run(file, self._scenes).values())
+            conversions.append(Conversion("detector.tflite", self._yolo, np.concatenate(self._scenes)))
+        outputs, trained = convert(conversions, self.out), self._trained(self.inputs)
+        for name in "classifier.tflite", "classifier_small.tflite":
+            exported = [outputs[name][f"logits_{task.name}"] for task in self.card.tasks]
+            yield check_classifier(self.out / name, trained, exported, rounded="small" in name)
+        if self.model.detector:
+            yield self._check_plain_detector(self.out / "detector.tflite", *outputs["detector.tflite"].values())
 
     def vectorcam(self) -> Iterator[Check]:
         """The files get what the app would give them. The trained model gets the same pictures, as plain RGB."""
-        from mozzie.experiments.exports import litert
-
         assert self.model.detector
         size, info = self.card.image_size, self.model.detector.info
         crops = [
             app.squared(cut(read_photo(Path(str(seen.item.media))), seen.box or WHOLE), OVERSAMPLING * size)
-            for seen, _ in self.samples
+            for seen, _ in self.samples[:_MOST_APP_CROPS]
         ]
+        frames = [app.squared(picture, app.FRAME) for picture in self._pictures()]
+        given = np.concatenate([app.classifier_input(crop) for crop in crops])
+        conversions = [
+            Conversion(name, AppClassifier(self.network, self.card, task, classes), given, xnnpack=False)
+            for task, (name, classes) in app.CLASSIFIERS.items()
+        ]
+        detector, scenes = AppDetector(self._yolo, info.image_size, info.threshold), map(app.detector_input, frames)
+        conversions.append(Conversion(app.DETECTOR, detector, np.concatenate(list(scenes)), xnnpack=False))
+        outputs = {name: next(iter(own.values())) for name, own in convert(conversions, self.out).items()}
+
         trained = self._trained(np.stack([shrunk(crop.astype(np.float32), size, size) for crop in crops]))
-        for task, logits, own in zip(self.card.tasks, trained, self._trained(self.inputs), strict=True):
+        for task, logits, own in zip(self.card.tasks, trained, self._trained(self.inputs[: len(crops)]), strict=True):
             if task.name in app.CLASSIFIERS:
                 name, classes = app.CLASSIFIERS[task.name]
-                module = AppClassifier(self.network, self.card, task.name, classes)
-                file = litert.convert(module, app.classifier_input(crops[0]).shape, self.out / name)
-                (exported,) = litert.run(file, map(app.classifier_input, crops), xnnpack=False).values()
-                expected = np.full_like(exported, -np.inf)
+                expected = np.full_like(outputs[name], -np.inf)
                 expected[:, [classes.index(each) for each in task.classes]] = logits / task.temperature
-                alike = np.array(classes)[exported.argmax(1)] == np.array(task.classes)[own.argmax(1)]
-                yield check_classifier(file, [expected], [exported]) | {"same_as_predict": float(alike.mean())}
-
-        frames = [app.squared(picture, app.FRAME) for picture in self._pictures()]
-        detector = AppDetector(self._yolo, info.image_size, info.threshold)
-        file = litert.convert(detector, app.detector_input(frames[0]).shape, self.out / app.DETECTOR)
-        (exported,) = litert.run(file, map(app.detector_input, frames), xnnpack=False).values()
+                alike = np.array(classes)[outputs[name].argmax(1)] == np.array(task.classes)[own.argmax(1)]
+                check = check_classifier(self.out / name, [expected], [outputs[name]])
+                yield check | {"same_as_predict": float(alike.mean())}
         found = self._trained_candidates(_planes(app.shrunk_frame(frame, info.image_size)) for frame in frames)
-        yield check_detector(file, found, exported, info.threshold, app.CONFIDENCE)
+        yield check_detector(self.out / app.DETECTOR, found, outputs[app.DETECTOR], info.threshold, app.CONFIDENCE)
 
     def _trained(self, inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
         with torch.no_grad():
@@ -143,10 +142,12 @@ def _planes(rgb: NDArray[Any]) -> NDArray[np.float32]:
     return np.ascontiguousarray(rgb.transpose(2, 0, 1)[None] / 255, np.float32)
 
 
-def work(order: ExportRequest, out: Path) -> None:
-    export = Export(order, out)
-    checks = list(getattr(export, order.format)())
-    manifest: dict[str, Any] = {"format": order.format, "checked_on": order.checked_on, "checks": checks}
+def work(request: ExportRequest, out: Path) -> None:
+    export = Export(request, out)
+    checks = list(getattr(export, request.format)())
+    if request.format != "vectorcam" and export.model.novelty:
+        (request.model / NOVELTY).copy_into(out)
+    manifest: dict[str, Any] = {"format": request.format, "checked_on": request.checked_on, "checks": checks}
     manifest["model"] = export.card.model_dump(mode="json", exclude={"settings"})
     if detector := export.model.detector:
         manifest["detector"] = {"image_size": detector.image_size, "threshold": detector.info.threshold}
