@@ -97,6 +97,8 @@ def infer(
             ):
                 whole[start : start + len(part)] = part.cpu().numpy()
             start += len(found.items)
+    if not all(np.isfinite(each).all() for each in logits):
+        raise FloatingPointError("The network's outputs are not finite. Lower learning_rate.")
     return Outputs(items, logits, embeddings)
 
 

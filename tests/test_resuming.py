@@ -3,6 +3,7 @@
 import errno
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import time
@@ -117,7 +118,7 @@ def test_one_failing_variant_does_not_stop_the_others(photos, tmp_path, capsys):
     experiment = tmp_path / "mine.yaml"
     experiment.write_text("extends: vectorbrain\nvariants: {no_crop: {learning_rate: 1e30}}")
     assert run("ablate", experiment, *ablation(photos, tmp_path / "out", "no_crop,no_fusion")[2:]) == 1
-    assert "no_crop failed: The training loss is not finite" in capsys.readouterr().err
+    assert re.search("no_crop failed: .* not finite. Lower learning_rate", capsys.readouterr().err)
     assert "no_fusion" in set(predictions(tmp_path / "out")["variant"])
     statuses = {each.info.run_name: each.info.status for each in runs_of(tmp_path / "out")}
     assert (statuses["no_crop"], statuses["no_fusion"]) == ("FAILED", "FINISHED")

@@ -26,7 +26,7 @@ def data_paths(data: Data) -> list[Path]:
 def open_dataset(data: Data, settings: Settings, stopwatch: Stopwatch | None = None) -> LabelledSet:
     stopwatch, paths = stopwatch or Stopwatch(), data_paths(data)
     with stopwatch.stage("reading"):
-        samples = inspect_files(read_samples(paths, settings))
+        samples = inspect_files(read_samples(paths, settings), settings.folds)
     usable = {task: names for task, names in samples.classes.items() if len(names) > 1}
     if not usable:
         raise InputError(f"{some(paths)} has one class only, so there is nothing to tell apart.")
