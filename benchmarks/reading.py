@@ -36,9 +36,8 @@ def timed(work: str) -> Iterator[None]:
     start, used = time.perf_counter(), time.process_time()
     yield
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(
-        f"{work}: {time.perf_counter() - start:.1f} s, {time.process_time() - used:.1f} s of CPU, peak memory so far {peak:.0f} MB"
-    )
+    seconds = f"{time.perf_counter() - start:.1f} s, {time.process_time() - used:.1f} s of CPU"
+    print(f"{work}: {seconds}, peak memory so far {peak:.0f} MB")
 
 
 def table(scratch: Path, rows: int) -> None:

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pillow_heif
 import pytest
@@ -6,7 +8,7 @@ from PIL import Image
 from mozzie.errors import InputError
 from mozzie.media import photos
 from mozzie.media.finding import PHOTO_SUFFIXES, find_media
-from mozzie.media.photos import photo_size, read_photo
+from mozzie.media.photos import photo_size, read_photo, read_shot
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED = {
@@ -88,3 +90,19 @@ def test_finding_skips_junk_and_survives_a_loop(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     assert list(find_media(tmp_path, PHOTO_SUFFIXES)) == [tmp_path / "a/deep/1.png", tmp_path / "b/2.JPG"]
+
+
+def test_damaged_exif_gives_a_photo_or_a_message(tmp_path):
+    exif, rng = Image.Exif(), np.random.default_rng(0)
+    exif.update({0x0112: 6, 0x0110: "Pixel 9"})
+    exif.get_ifd(0x8769)[0x9003] = "2025:06:02 09:00:00"
+    Image.new("RGB", (16, 8)).save(path := tmp_path / "a.jpg", exif=exif)
+    assert str(read_shot(path).time) == "2025-06-02 09:00:00"
+    content, shapes = np.frombuffer(path.read_bytes(), np.uint8), set()
+    for _ in range(300):
+        damaged = content.copy()
+        damaged[rng.integers(30, 130, 3)] = rng.choice([0, 1, 2, 5, 255], 3)
+        path.write_bytes(damaged)
+        with suppress(InputError):
+            shapes.add(read_shot(path).pixels.shape)
+    assert shapes == {(16, 8, 3), (8, 16, 3)}

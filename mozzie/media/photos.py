@@ -1,6 +1,8 @@
 """Decodes photos to upright 8-bit RGB."""
 
+import logging
 import re
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -97,6 +99,7 @@ def _set_up_pillow() -> None:
     if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit refuses a 200 MP phone photo.
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)  # It logs the faults that it also raises.
 
 
 @contextmanager
@@ -113,5 +116,5 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"The photo {path} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
     except UnidentifiedImageError as error:
         raise InputError(f"Cannot read the photo {path}: it is not JPEG, PNG, TIFF, WebP, HEIC or BMP.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error) as error:
         raise InputError(f"Cannot read the photo {path}: {str(error).strip().rstrip('.')}.") from error
