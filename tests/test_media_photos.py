@@ -92,6 +92,7 @@ def test_finding_skips_junk_and_survives_a_loop(tmp_path):
     assert list(find_media(tmp_path, PHOTO_SUFFIXES)) == [tmp_path / "a/deep/1.png", tmp_path / "b/2.JPG"]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_damaged_exif_gives_a_photo_or_a_message(tmp_path):
     exif, rng = Image.Exif(), np.random.default_rng(0)
     exif.update({0x0112: 6, 0x0110: "Pixel 9"})

@@ -44,7 +44,7 @@ def fingerprints_of(samples: Samples) -> Fingerprints:
 def take_fingerprints(paths: pd.Series[str], media: str) -> tuple[Fingerprints, dict[int, str]]:
     """One per path, and by its first position the reason why a file does not read. Unchanged files are read once."""
     codes, files = paths.factorize()
-    names, read = files.tolist(), _of_photo if media == "photos" else _of_video
+    names, read = list(map(str, files)), _of_photo if media == "photos" else _of_video
     entries = shelved([_state(name, media) for name in names], lambda at: read(Path(names[at])), f"Checking {media}")
     blank = _record().tobytes()
     whole = [blank if isinstance(entry, InputError) else entry for entry in entries]

@@ -47,7 +47,7 @@ def join_series(samples: Samples, fingerprints: Fingerprints, folds: int) -> Sam
         links = rows["path"].map(dict(zip(series["path"], firsts.cumsum().astype("str"), strict=True)))
         return join_groups(rows["group"], links.fillna(rows["path"]))
 
-    groups, numbers = grouped(starts), starts.cumsum()
+    groups, numbers = grouped(starts), starts.astype(int).cumsum()
     note = (
         f"With no specimen ids, shots of one camera with the same labels and at most {_PAUSE_MINUTES} minutes apart "
         f"are one group: {numbers.duplicated(keep=False).sum():,} photos form {(numbers.value_counts() > 1).sum():,} "
@@ -79,7 +79,7 @@ def _cuts(shots: pd.DataFrame, numbers: pd.Series[int], pauses: pd.Series[float]
     return cuts
 
 
-def _longest_pauses(pauses: NDArray[np.float64], blocks: int) -> list[int]:
+def _longest_pauses(pauses: NDArray[np.floating], blocks: int) -> list[int]:
     """Where to cut for blocks of about one size. `pauses` has the seconds before each shot."""
     size, cuts = len(pauses) / blocks, []
     for low, high in pairwise((np.arange(blocks) + 0.5) * size):

@@ -48,7 +48,8 @@ def _find(
     paths = pd.Series([path for path, _ in looked], index=files.index, dtype="str")
     lost = files.loc[[not exists for _, exists in looked]]
     moved = {}
-    for row, file in lost[~columns.is_blank(lost)].to_dict().items():
+    named = lost[~columns.is_blank(lost)]
+    for row, file in zip(named.index, named.tolist(), strict=True):
         found = finder.search(file)
         if len(found) > 1:
             raise columns.fault([row], f"'{file}' could be {some(found)}. Write its folder and suffix too.")

@@ -95,7 +95,7 @@ def list_export(data: Path, export: Export, settings: DataSettings, notes: Notes
             empty.append(photo)
             if labelled:
                 continue
-        for shape in found or [None]:
+        for shape in [*found] if found else (None,):
             row = _attributes({**shared, **(shape.attributes if shape else {})}, settings)
             row.setdefault(task, classes.get(photo) or (shape.label.strip() if shape else ""))
             rows.append(row | dict(zip(_EDGES, map(repr, shape.edges), strict=True) if shape else ()))
@@ -162,7 +162,7 @@ def _folder_classes(shapes: dict[PurePath, list[Shape]], notes: Notes) -> dict[P
     """Each photo's class folder, where these say more than the boxes: one class for all, or a number for each."""
     photos: Sequence[PurePath] = list(shapes)
     folders = {photo: path[0] for photo, path in zip(photos, class_paths(photos)[0], strict=True) if path}
-    kinds = defaultdict(set)
+    kinds: dict[str | None, set[str]] = defaultdict(set)
     for photo, found in shapes.items():
         kinds[folders.get(photo)] |= {shape.label for shape in found}
     labels = set().union(*kinds.values())
