@@ -1,7 +1,7 @@
 """One fit, described so that any process can run it, and what it leaves behind. No torch."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,12 +22,14 @@ FINAL = -1
 HOLDOUT = "holdout.csv"  # In the run folder: the samples of that hold-out.
 
 
-def site_fold(number: int) -> int:
-    return FINAL - 1 - number
+def number_site_folds(folds: Sequence[Roles]) -> dict[int, Roles]:
+    """A number also says how many there are, since another `site_folds` deals the sites out in another way."""
+    return {-1000 * len(folds) - number: roles for number, roles in enumerate(folds, 1)}
 
 
 def fold_name(fold: int) -> str:
-    return str(fold) if fold >= 0 else "final" if fold == FINAL else f"site-{site_fold(fold)}"
+    count, number = divmod(-fold, 1000)
+    return str(fold) if fold >= 0 else "final" if fold == FINAL else f"sites-{number}-of-{count}"
 
 
 @dataclass(frozen=True)

@@ -82,26 +82,26 @@ profiles:
       foundation: &foundation
         backbone: vit_small_patch14_dinov2.lvd142m
         image_size: 224
-        kept_patches: 0.4
         frozen_depth: 0.5
+        kept_patches: 0.5
         cached_views: 10
         head_width: 0
         dropout: 0.2
         learning_rate: 0.00005
-        head_rate_factor: 20
+        head_rate_factor: 30
         schedule: cosine
         monitor: null
         gradient_limit: 1
         weight_decay: 0.05
         label_smoothing: 0.1
-        batch_size: 32
-        max_epochs: 10
+        batch_size: 16
+        max_epochs: 12
         rebalance: 0.5
         balance_sites: true
-        augmentation: {flip: true, rotate: 180, zoom: 0.3, colour: 0.4, tint: 0.15, degrade: 0.3}
+        augmentation: {flip: true, rotate: 180, zoom: 0.35, colour: 0.4, tint: 0.15, degrade: 0.3}
 
   best: &fine_tuning
-    summary: Fine-tunes at 320 px, with warm-up, cosine decay, label smoothing, full rotations and colour changes.
+    summary: Fine-tunes half of the foundation encoder, and all but the first stage of the paper's network.
     train: [foundation]
     skip: [efficientnet_b4, vit_large]
     # The same B1, with weights that transfer better, and that stay stable where the others can collapse.
@@ -121,19 +121,20 @@ profiles:
     detector: {model: yolo11n, image_size: 160, epochs: 80}
     variants:
       foundation: *foundation
+      distilled: {image_size: 240, balance_sites: true}
       vit_large: &vit_large {learning_rate: 0.00003, head_rate_factor: 100, image_size: 224}
 
   short:
     <<: *fine_tuning
-    summary: As best, but at 240 px and for fewer epochs.
+    summary: As best, but for fewer epochs.
     image_size: 240
     max_epochs: 12
     variants:
-      foundation: {<<: *foundation, frozen_depth: 0.67, cached_views: 4, max_epochs: 5}
+      foundation: {<<: *foundation, cached_views: 4, max_epochs: 5}
       vit_large: *vit_large
 
   quick:
-    summary: The backbone is frozen and sees five augmented views of each photo; only fusion and branches learn.
+    summary: Backbones are frozen, and only the layers on top of them learn.
     train: [foundation]
     skip: [efficientnet_b4, vit_large, densenet121, yolo_one_step]
     frozen_depth: 1
@@ -149,7 +150,26 @@ profiles:
     augmentation: {flip: true, rotate: 20, zoom: 0.1, colour: 0.1, tint: 0.05}
     detector: {model: yolo11n, image_size: 128, epochs: 30}
     variants:
-      foundation: {<<: *foundation, frozen_depth: 1, cached_views: 1, batch_size: 64, max_epochs: 30, learning_rate: 0.0001}
+      foundation:
+        <<: *foundation
+        frozen_depth: 1
+        kept_patches: 1
+        cached_views: 1
+        learning_rate: 0.0001
+        gradient_limit: null
+        weight_decay: 1
+        batch_size: 64
+        min_epoch_size: 2048
+        max_epochs: 20
+        augmentation: {flip: true, rotate: 180, zoom: 0.25, colour: 0.25, tint: 0.08, degrade: 0.15}
+      # Only full, foundation and distilled are also fitted without each site.
+      no_crop: &brief {site_folds: 0}
+      no_fusion: *brief
+      single_task: *brief
+      no_weighted_sampling: *brief
+      no_augmentation: *brief
+      resnet18: *brief
+      mobilenetv2: *brief
 
 search:
   space:

@@ -12,7 +12,7 @@ from mozzie.config.loading import dump_experiment
 from mozzie.datamodules.splits import splits_table
 from mozzie.errors import InputError
 from mozzie.experiments.datasets import data_paths
-from mozzie.experiments.job import FoldResult, site_fold, stored
+from mozzie.experiments.job import FoldResult, number_site_folds, stored
 from mozzie.experiments.predictions import in_file_order
 from mozzie.experiments.reporting import with_slices, write_results
 from mozzie.experiments.study.candidate import logged_scores
@@ -117,8 +117,12 @@ def _report(
 def _controls(study: Study, fits: Collection[int]) -> pd.DataFrame:
     base = study.experiment.base
     by_site = study.dataset.site_folds(base.site_folds if min(fits) < 0 else 0)
-    folds = study.folds_of(base) | {site_fold(number): roles for number, roles in enumerate(by_site)}
-    path = study.folder.path / "folds" / f"controls-{len(folds) - len(by_site)}{'-sites' * bool(by_site)}.parquet"
+    folds = study.folds_of(base) | number_site_folds(by_site)
+    path = (
+        study.folder.path
+        / "folds"
+        / f"controls-{len(folds) - len(by_site)}{f'+{len(by_site)}' * bool(by_site)}.parquet"
+    )
     if not path.exists():
         from mozzie.experiments.controls import control_predictions
 

@@ -18,7 +18,7 @@ from mozzie.errors import InputError, StudyError
 from mozzie.experiments.databases import sqlite_url
 from mozzie.experiments.datasets import Data, data_paths, open_dataset
 from mozzie.experiments.datasets.labelled_set import LabelledSet
-from mozzie.experiments.job import site_fold
+from mozzie.experiments.job import number_site_folds
 from mozzie.experiments.library_log import LOG, library_log
 from mozzie.experiments.stopwatch import Stopwatch
 from mozzie.experiments.study.run_folder import OUTPUTS, RunFolder, open_run_folder
@@ -70,7 +70,7 @@ class Study:
         settings = self.experiment.settings[name]
         most = 0 if name in self.folder.record["outdated"] else settings.site_folds
         by_site = self.dataset_of(settings).site_folds(most)
-        return self.folds_of(settings) | {site_fold(number): roles for number, roles in enumerate(by_site)}
+        return self.folds_of(settings) | number_site_folds(by_site)
 
     @property
     def size(self) -> str:

@@ -14,7 +14,7 @@ class SplitSettings(Frozen):
     validation_share: float = Field(0.15, gt=0, le=0.5)
     splits_from: str | None = None
     searched: tuple[str, ...] = ()
-    site_folds: int = Field(4, ge=0)  # At most this many more fits, each without some of the sites.
+    site_folds: int = Field(4, ge=0, lt=1000)  # At most this many more fits, each without some of the sites.
 
 
 class Augmentation(Frozen):
@@ -52,6 +52,7 @@ class FitSettings(Frozen):
     gradient_limit: float | None = Field(None, gt=0)
     schedule: Literal["constant", "cosine"] = "cosine"
     batch_size: int = Field(32, ge=2)
+    min_epoch_size: int = Field(0, ge=0)  # A smaller set is drawn from more than once an epoch.
     accumulate: int = Field(1, ge=1)
     max_epochs: int = Field(25, ge=1)
     zero_shot: bool = False
