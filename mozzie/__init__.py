@@ -22,6 +22,8 @@ _HOMES = {
     "tune": "experiments.search",
     "detector": "experiments.detectors.benchmarking",
     "predict": "serving.prediction",
+    "review": "reviewing.queue",
+    "serve": "serving.server",
     "evaluate": "experiments.evaluation",
     "export": "experiments.exports.exporting",
     "track": "experiments.animal_tracking",

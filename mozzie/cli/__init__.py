@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from mozzie.cli import answers, data, detectors, studies, videos
+from mozzie.cli import answers, data, detectors, field, studies, videos
 from mozzie.environment import collect_garbage_rarely
 from mozzie.errors import InputError, StudyError
 
@@ -26,6 +26,8 @@ for _command in (
     studies.tune,
     detectors.detector,
     answers.predict,
+    field.review,
+    field.serve,
     answers.evaluate,
     studies.export,
     videos.track,

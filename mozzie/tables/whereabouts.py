@@ -36,7 +36,8 @@ def note_photos(photos: Mapping[str, Path], review: Path) -> None:
 def find_photos(names: Sequence[str], checksums: Sequence[str], folder: Path) -> list[str | None]:
     """The absolute path of each photo of a table in `folder`. A file of the right name with other content is not it."""
     noted: dict[str, list[Path]] = defaultdict(list)
-    for note in folder / NOTE, *cache_dir("reviews").glob("*.json"):
+    newest_first = sorted(cache_dir("reviews").glob("*.json"), key=os.path.getmtime, reverse=True)
+    for note in folder / NOTE, *newest_first:
         for checksum, place in _read(note):
             noted[checksum].append(note.parent / place)
 
