@@ -9,27 +9,36 @@ import numpy as np
 import pandas as pd
 
 from mozzie.audit.copies import inspect_files
-from mozzie.config.data import DataSettings
-from mozzie.config.documents import validate
-from mozzie.config.experiment import merge, nest
+from mozzie.config.data import DataSettings, Task
 from mozzie.config.loading import require_known
 from mozzie.errors import InputError
 from mozzie.experiments.library_log import library_log
 from mozzie.experiments.predictions import answer_table, blank_table, in_file_order
 from mozzie.experiments.reporting import with_slices, write_results
 from mozzie.experiments.study.run_folder import require_free_folder
+from mozzie.outputs import replacing
+from mozzie.preparation.inputs import table_boxes
 from mozzie.report.content import Report
 from mozzie.report.terminal import print_summary
-from mozzie.scoring.comparisons import compare_by_class
+from mozzie.scoring.comparisons import compare_by_class, compare_by_site
 from mozzie.scoring.results import score
-from mozzie.serving.items import Item
+from mozzie.serving.answers import Answers
+from mozzie.serving.card import find_model, read_card
+from mozzie.serving.items import Item, reading_for
 from mozzie.serving.model import Model
 from mozzie.serving.seen import seen_by
+from mozzie.tables.labels import read_labels
+from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.samples import Samples, read_samples
 from mozzie.tables.writing import write_table
 from mozzie.terminal import progress, say, warn
 
 NEW, OLD = "model", "against"
+_FILES = "predictions.csv", "results.csv", "report.html", "table.md", "table.tex"
+_COMPARISONS = {
+    "comparison.csv": "Sensitivity by class, against the other model",
+    "sites.csv": "Accuracy by site, against the other model",
+}
 
 
 def evaluate(
@@ -49,51 +58,66 @@ def evaluate(
     """
     out = Path(out)
     require_free_folder(out)
-    models = {NEW: Model(model)} | ({OLD: Model(against)} if against else {})
-    card = models[NEW].card
+    models = {name: Model(find_model(Path(folder))) for name, folder in {NEW: model, OLD: against}.items() if folder}
     if len({each.card.media for each in models.values()}) > 1:
         raise InputError("One model is for photos and the other for videos.")
-    reading = _reading(list(models.values()), overrides or {})
-    with library_log():
+    reading = reading_for([each.card for each in models.values()], overrides or {})
+    with replacing((out / name for name in (*_FILES, *_COMPARISONS)), [Path(data)]), library_log():
         samples = _unseen(inspect_files(read_samples(Path(data), reading)), list(models.values()), keep_seen)
-        notes = list(samples.notes)
+        samples = _in_one_spelling(samples, list(models.values()), reading)
+        if against:
+            samples = _comparable(samples, models[NEW], models[OLD])
         if prompts:
             _use_prompts(models[NEW], prompts)
-            notes.append("With other prompts, the model's calibration and cut-off no longer apply.")
-        classes = _classes(list(models.values()), samples, notes)
-        tables = [_predictions(each, samples).assign(variant=name, fold=0) for name, each in models.items()]
-        predictions = in_file_order(with_slices(pd.concat(tables, ignore_index=True), samples.rows, reading.slice_by))
-        verdicts = compare_by_class(predictions, classes, NEW, OLD, vote=card.vote) if against else None
-        report = Report(
-            "evaluation",
-            predictions,
-            classes,
-            score(predictions, classes, vote=card.vote),
-            marks=list(dict.fromkeys([*samples.marks, *(f"model: {mark}" for mark in card.marks)])),
-            notes=["The whole pipeline is scored: a file with no single detection counts as an error.", *notes],
-            reference=NEW,
-            slice_by=reading.slice_by,
-            vote=card.vote,
-            picture_of=lambda file, frame: _picture(models[NEW], samples, file, frame),
-            extra_tables={} if verdicts is None else {"Sensitivity by class, against the other model": verdicts},
-        )
+            samples = _noted(samples, "With other prompts, the model's calibration and cut-offs no longer apply.")
+        report, comparisons = _report(models, samples, reading)
         write_results(report, out)
-    print_summary(report)
-    if verdicts is not None:
-        write_table(verdicts, out / "comparison.csv")
-        print(f"\nSensitivity by class, against the other model:\n{verdicts.round(3).to_string(index=False)}")
+        print_summary(report)
+        for name, title in _COMPARISONS.items():
+            (out / name).unlink(missing_ok=True)  # An earlier verdict would pass for this run's.
+            if name in comparisons:
+                write_table(comparisons[name].assign(marks="; ".join(report.marks)), out / name)
+                print(f"\n{title}:\n{comparisons[name].round(3).to_string(index=False)}")
     say(f"Files: {out}")
     return report.results
 
 
-def _reading(models: list[Model], overrides: Mapping[str, Any]) -> DataSettings:
-    """Labels are read into the models' own classes, by the spellings that they were trained with."""
-    stored = [{key: each.card.settings[key] for key in ("media", "tasks", "missing")} for each in reversed(models)]
-    known = [
-        {"tasks": {task.name: {"classes": dict.fromkeys(task.classes, ())} for task in each.card.tasks}}
-        for each in models
+def _report(
+    models: Mapping[str, Model], samples: Samples, reading: DataSettings
+) -> tuple[Report, dict[str, pd.DataFrame]]:
+    card, notes = models[NEW].card, list(samples.notes)
+    classes = _classes(list(models.values()), samples, notes)
+    tables = [
+        _predictions(each, samples, notes if name == NEW else []).assign(variant=name, fold=0)
+        for name, each in models.items()
     ]
-    return validate(DataSettings, merge(known[0], *stored, nest(overrides)), "--set")
+    sliced = list(dict.fromkeys([*reading.slice_by, *["site"] * ("site" in samples.rows)]))
+    predictions = in_file_order(with_slices(pd.concat(tables, ignore_index=True), samples.rows, sliced))
+    voting = [name for name, each in models.items() if each.card.vote]
+    comparisons = {}
+    if OLD in models:
+        comparisons["comparison.csv"] = compare_by_class(predictions, classes, NEW, OLD, vote=voting)
+        comparisons["sites.csv"] = compare_by_site(predictions, classes, NEW, OLD, vote=voting)
+    report = Report(
+        "evaluation",
+        predictions,
+        classes,
+        score(predictions, classes, vote=voting),
+        marks=list(dict.fromkeys([*samples.marks, *(f"model: {mark}" for mark in card.marks)])),
+        notes=["The whole pipeline is scored: a file with no single detection counts as an error.", *notes],
+        reference=NEW,
+        slice_by=sliced,
+        vote=voting,
+        rules={task.name: task.rule for task in card.tasks},
+        picture_of=lambda file, frame: _picture(models[NEW], samples, file, frame),
+        extra_tables={_COMPARISONS[name]: table for name, table in comparisons.items()},
+    )
+    return report, comparisons
+
+
+def _noted(samples: Samples, note: str, kept: Any = slice(None)) -> Samples:
+    warn(note)
+    return replace(samples, rows=samples.rows[kept].reset_index(drop=True), notes=(*samples.notes, note))
 
 
 def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
@@ -105,32 +129,61 @@ def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
     more = (related & ~files).sum()
     others = f", and the {kin} of {more:,} more" if more else ""
     found = f"Training saw {files.sum():,} of these files or their copies{others}."
-    if seen.all() and not keep:
-        raise InputError(f"{found} Nothing new is left to score. To score them all the same, pass --keep-seen.")
     if keep:
-        note = f"{found} They are scored all the same, so the scores are too high for new data."
-        samples = replace(samples, marks=(*samples.marks, "seen in training"))
-    else:
-        note = f"{found} They are left out; if the ids match by chance, pass --keep-seen."
-        samples = replace(samples, rows=samples.rows[~seen].reset_index(drop=True))
-    warn(note)
-    return replace(samples, notes=(*samples.notes, note))
+        marked = replace(samples, marks=(*samples.marks, "seen in training"))
+        return _noted(marked, f"{found} They are scored all the same, so the scores are too high for new data.")
+    if seen.all():
+        raise InputError(f"{found} Nothing new is left to score. To score them all the same, pass --keep-seen.")
+    return _noted(samples, f"{found} They are left out; if the ids match by chance, pass --keep-seen.", ~seen)
+
+
+def _in_one_spelling(samples: Samples, models: list[Model], reading: DataSettings) -> Samples:
+    """Respell the labels and each model's classes as if they stood in one column."""
+    spellings = {}
+    for task, labels in samples.classes.items():
+        names = [
+            *(name for each in models for own in each.card.tasks if own.name == task for name in own.classes),
+            *labels,
+        ]
+        listed = {name: others for name, others in reading.tasks.get(task, Task()).classes.items() if others}
+        cells = pd.Series(names, dtype="str")
+        spellings[task] = dict(
+            zip(names, read_labels(task, cells, cells == "", Task(classes=listed), Notes()), strict=True)
+        )
+    for model in models:
+        tasks = [task.respelled(spellings.get(task.name, {})) for task in model.card.tasks]
+        model.card = model.card.model_copy(update={"tasks": tuple(tasks)})
+    classes = {
+        task: list(dict.fromkeys(spellings[task][name] for name in own)) for task, own in samples.classes.items()
+    }
+    return replace(samples, rows=samples.rows.replace(spellings), classes=classes)
+
+
+def _comparable(samples: Samples, *models: Model) -> Samples:
+    """A model that lacks a class of the data, but has one that nobody else has, may mean the same by it."""
+    for task, labels in samples.classes.items():
+        known = [{name for own in each.card.tasks if own.name == task for name in own.classes} for each in models]
+        for ours, theirs in known, known[::-1]:
+            lacking, spare = sorted((theirs - ours) & set(labels)), sorted(ours - theirs - set(labels))
+            if lacking and spare:
+                doubtful = samples.rows[task].isin(lacking)
+                cause = (
+                    f"One model has {some(lacking)} and the other {some(spare)}, which may be other names for the same "
+                    f"{task}. If so, pass --set 'tasks.{task}.classes={{{lacking[0]}: [{spare[0]}]}}'."
+                )
+                if doubtful.all():
+                    raise InputError(cause)
+                samples = _noted(samples, f"{cause} Left out {counted(int(doubtful.sum()), 'row')}.", ~doubtful)
+    return samples
 
 
 def _classes(models: list[Model], samples: Samples, notes: list[str]) -> dict[str, list[str]]:
     classes: dict[str, list[str]] = {}
-    for task in models[0].card.tasks:
-        if task.name in samples.classes:
-            theirs = [
-                name
-                for each in models
-                for other in each.card.tasks
-                if other.name == task.name
-                for name in other.classes
-            ]
-            classes[task.name] = list(dict.fromkeys(theirs))
-            if strange := [name for name in samples.classes[task.name] if name not in task.classes]:
-                notes.append(f"The model has no {task.name} called {', '.join(strange)}; those rows count as errors.")
+    for task in (task for task in models[0].card.tasks if task.name in samples.classes):
+        theirs = [name for each in models for own in each.card.tasks if own.name == task.name for name in own.classes]
+        classes[task.name] = list(dict.fromkeys(theirs))
+        if strange := [name for name in samples.rows[task.name].unique() if name not in ("", *task.classes)]:
+            notes.append(f"The model has no {task.name} called {', '.join(strange)}; those rows count as errors.")
     if not classes:
         raise InputError(f"The data has no labels for {' or '.join(task.name for task in models[0].card.tasks)}.")
     return classes
@@ -141,32 +194,54 @@ def _use_prompts(model: Model, prompts: Mapping[str, str]) -> None:
         raise InputError("Only a CLIP model classifies by prompts.")
     from mozzie.experiments.shipping import prompt_vectors
 
-    require_known("class", prompts, model.card.tasks[0].classes)
+    require_known("class", prompts, read_card(model.folder).tasks[0].classes)
     model.prompt_vectors = prompt_vectors(model.folder, prompts)
 
 
-def _predictions(model: Model, samples: Samples) -> pd.DataFrame:
+def _items(samples: Samples) -> list[Item]:
+    """The detector is scored too, except in a photo of several insects, where only a box says which is meant."""
+    rows = samples.rows
+    boxes = table_boxes(rows) if "cx" in rows else [None] * len(rows)
+    return [
+        Item(file, Path(path), box if several else None, unit)
+        for file, path, unit, box, several in zip(
+            rows["file"], rows["path"], rows["unit"], boxes, rows["file"].duplicated(keep=False), strict=True
+        )
+    ]
+
+
+def _predictions(model: Model, samples: Samples, notes: list[str]) -> pd.DataFrame:
     card, rows = model.card, samples.rows
     rows = rows.assign(**{task.name: "" for task in card.tasks if task.name not in rows})
-    items = (Item(file, Path(path)) for file, path in zip(rows["file"], rows["path"], strict=True))
-    seen = list(progress(model.observe_all(items), "Predicting", len(rows)))
+    answers = Answers(progress(model.observe_all(_items(samples)), "Predicting", len(rows)), card)
+    notes += answers.notes
+    seen = list(answers.observations())
     statuses = np.array([each.status for each in seen])
     level = "image" if card.view is None else "video" if card.view.mask == "kinematics" else "frame"
     tables = [blank_table(rows[statuses != "ok"], card.tasks, statuses[statuses != "ok"])]
     if answered := [each for each in seen if each.unfamiliar is not None]:
-        positions = np.repeat(np.flatnonzero(statuses == "ok"), [len(each.chances[0]) for each in answered])
+        lengths = [len(each.chances[0]) for each in answered]
+        positions = np.repeat(np.flatnonzero(statuses == "ok"), lengths)
         chances = [np.concatenate(task) for task in zip(*(each.chances for each in answered), strict=True)]
         frames = [frame for each in answered for frame in each.frames] if level == "frame" else [None] * len(positions)
         unfamiliar = np.concatenate([each.unfamiliar for each in answered])
         columns = {"frame": pd.array(frames, dtype="Int64"), "unfamiliar": unfamiliar, "status": "ok"}
-        tables.append(answer_table(rows.iloc[positions], card.tasks, chances, **columns))
+        table = answer_table(rows.iloc[positions], card.tasks, chances, **columns)
+        given = [(task, row) for task in card.tasks for row in map(answers.row_of, answered)]
+        cutoffs = [
+            task.cutoffs(answers.likeness).get(row[f"{task.name}_guess"], np.inf)
+            if row["status"] in ("ok", "partial")
+            else np.inf
+            for task, row in given
+        ]
+        table["answer"] = np.repeat([row[task.name] for task, row in given], lengths * len(card.tasks))
+        tables.append(table.assign(cutoff=np.repeat(cutoffs, lengths * len(card.tasks))))
     table = pd.concat(tables, ignore_index=True).assign(level=level)
     return table[table["task"].isin(samples.classes)]
 
 
 def _picture(model: Model, samples: Samples, file: str, frame: int | None) -> np.ndarray:
-    path = samples.rows.loc[samples.rows["file"] == file, "path"].iloc[0]
-    seen, inputs = model.prepare(Item(file, Path(path)))
+    seen, inputs = model.prepare(next(item for item in _items(samples) if item.name == file))
     if inputs is None or inputs.ndim != 4:
         return np.zeros((8, 8, 3), np.uint8)
     return np.asarray(inputs[list(seen.frames).index(frame or 0) if frame in seen.frames else len(inputs) // 2])

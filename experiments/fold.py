@@ -80,7 +80,8 @@ def _run_network(job: Job, out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     if job.explain:
         save_explanations(module, data, test, out)
     if job.model_target:
-        write_model(job, job.model_target, module.network, tasks, novelty)
+        assert novelty
+        write_model(job, job.model_target, module.network, tasks, novelty, validation.embeddings[0])
 
     summary = {"history": fitted.history, "validation_accuracy": _accuracy_by_file(validation, data), **_size(fitted)}
     if job.explain and job.inputs.level == "image" and "backbone" in job.settings.applicable:

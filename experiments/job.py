@@ -15,6 +15,7 @@ from mozzie.config.settings import Settings
 from mozzie.datamodules.splits import Roles
 from mozzie.errors import InputError
 from mozzie.preparation.inputs import Inputs
+from mozzie.scoring.ruling import Ruling
 from mozzie.tables.samples import Samples
 
 # Folds count from 0. Below that come the fit on all groups but a hold-out, and then the fits without some sites.
@@ -40,6 +41,7 @@ class ModelTarget:
     detector: Path | None
     samples: Samples
     card: dict[str, Any]  # the fields that the fit itself cannot know
+    ruling: Ruling | None = None  # None for a model that only starts another
 
 
 @dataclass(frozen=True)

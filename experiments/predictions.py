@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mozzie.config.settings import Settings
 from mozzie.preparation.inputs import NO_FRAME, Inputs
-from mozzie.scoring.calibration import fit_cutoff, fit_temperature
+from mozzie.scoring.calibration import fit_temperature
 from mozzie.scoring.novelty import Novelty
 from mozzie.serving.card import TaskCard
 from mozzie.tables.rules import apply_rules
@@ -22,7 +22,7 @@ class Outputs(NamedTuple):
 
 
 def calibrate(validation: Outputs, labels: NDArray[np.int64], inputs: Inputs, settings: Settings) -> list[TaskCard]:
-    """Each task's temperature and cut-off, from validation rows alone. `labels` is [items, tasks]."""
+    """Each task's temperature, from validation rows alone. `labels` is [items, tasks]."""
     cards = []
     for (name, classes), logits, truth in zip(
         inputs.classes.items(), validation.logits, labels[validation.items].T, strict=True
@@ -30,12 +30,8 @@ def calibrate(validation: Outputs, labels: NDArray[np.int64], inputs: Inputs, se
         logits, truth = logits[truth >= 0], truth[truth >= 0]
         temperature = fit_temperature(logits, truth) if settings.calibrate and len(truth) else 1.0
         rules = settings.tasks[name].not_applicable if name in settings.tasks else {}
-        card = TaskCard(name=name, classes=tuple(classes), temperature=temperature, not_applicable=rules)
-        cutoff = settings.cutoff
-        if cutoff is None and len(truth):
-            chances = card.probabilities(logits)
-            cutoff = fit_cutoff(chances.max(axis=1), chances.argmax(axis=1) == truth, settings.max_omitted)
-        cards.append(card.model_copy(update={"cutoff": cutoff or 0.0}))
+        fields = {"temperature": temperature, "cutoff": settings.cutoff or 0.0, "not_applicable": rules}
+        cards.append(TaskCard(name=name, classes=tuple(classes), **fields))
     return cards
 
 

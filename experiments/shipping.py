@@ -22,7 +22,9 @@ from mozzie.experiments.job import Job, ModelTarget
 from mozzie.files import atomic
 from mozzie.lightning_modules.classifier import build_module
 from mozzie.lightning_modules.network import Network
-from mozzie.scoring.novelty import Novelty
+from mozzie.scoring.guard import Guard
+from mozzie.scoring.novelty import Novelty, usual_drift
+from mozzie.scoring.quality import least_quality
 from mozzie.serving.card import CARD, CLIP, DETECTOR, GRAPH, NOVELTY, WEIGHTS, Card, TaskCard, read_card
 from mozzie.serving.model import Model
 from mozzie.serving.seen import write_seen
@@ -30,6 +32,7 @@ from mozzie.serving.seen import write_seen
 # What rebuilding the network and reading labels take. Paths and column names stay behind.
 _KEPT = {"media", "tasks", "missing", "network", "backbone", "fusion", "head_width", "frozen_depth", "lstm_frames"}
 _KEPT |= {"image_size", "max_tasks", "clip", "view", "crop", "head_convolution", "normalisation", "kept_patches"}
+_QUALITY_ITEMS = 2000
 _OURS = CARD, GRAPH, WEIGHTS, NOVELTY, DETECTOR, CLIP, "backbone", "seen_files.npz", "seen_ids.json"
 
 
@@ -46,7 +49,12 @@ class Graph(nn.Module):
 
 
 def write_model(
-    job: Job, target: ModelTarget, network: Network, tasks: Sequence[TaskCard], novelty: Novelty | None
+    job: Job,
+    target: ModelTarget,
+    network: Network,
+    tasks: Sequence[TaskCard],
+    novelty: Novelty,
+    held_out_embeddings: np.ndarray,
 ) -> None:
     settings, network = job.settings, network.cpu()
     kept = settings.model_dump(mode="json", include=_KEPT & settings.applicable)
@@ -64,8 +72,10 @@ def write_model(
         sequence_length=settings.sequence_length,
         vote=settings.vote,
         settings=kept,
+        guard=_guard(job, novelty, held_out_embeddings),
         **target.card,
     )
+    card = card.ruled(target.ruling) if target.ruling else card
     held_out = np.flatnonzero(job.roles[job.inputs.row_of_item] == "val")
     sample = job.inputs.items[np.resize(held_out, max(4, settings.sequence_length))]
     with atomic(target.folder) as draft:
@@ -73,8 +83,7 @@ def write_model(
         (draft / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         # safetensors' own save_file would make a file that no other user can read.
         (draft / WEIGHTS).write_bytes(save({name: each.contiguous() for name, each in network.state_dict().items()}))
-        if novelty:
-            (draft / NOVELTY).write_bytes(save_arrays(novelty.to_arrays()))
+        (draft / NOVELTY).write_bytes(save_arrays(novelty.to_arrays()))
         if target.detector:
             shutil.copytree(
                 target.detector,
@@ -87,6 +96,17 @@ def write_model(
         _check_graph(network, Model(draft), sample)
         for users in (path for path in target.folder.glob("*") if path.name not in _OURS):
             users.copy_into(draft, follow_symlinks=False, preserve_metadata=True)
+
+
+def _guard(job: Job, novelty: Novelty, held_out_embeddings: np.ndarray) -> Guard:
+    """Every new cage drifts a little, so a batch of videos is judged by how many of them are unfamiliar alone."""
+    if job.settings.media != "photos":
+        return Guard()
+    some = np.random.default_rng(0).permutation(len(job.inputs.row_of_item))[:_QUALITY_ITEMS]
+    return Guard(
+        usual_drift=usual_drift(novelty.offsets(held_out_embeddings)),
+        least_quality=least_quality(job.inputs.items[int(item)] for item in some),
+    )
 
 
 def load_network(folder: Path, own: Component | None = None) -> Any:

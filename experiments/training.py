@@ -14,10 +14,11 @@ from mozzie.errors import InputError, NoFrameRateError
 from mozzie.experiments.datasets import Data
 from mozzie.experiments.job import FINAL, HOLDOUT, ModelTarget
 from mozzie.experiments.study.choosing import choose_to_ship
-from mozzie.experiments.study.outputs import write_outputs
+from mozzie.experiments.study.outputs import evidence_of, write_outputs
 from mozzie.experiments.study.study import Engines, Study, open_study
 from mozzie.experiments.study.variants import fit_final, run_variants
 from mozzie.files import digest
+from mozzie.report.content import Report
 from mozzie.tables.writing import write_table
 from mozzie.terminal import say
 
@@ -61,15 +62,15 @@ def train(
                 f"of '{CHOSEN}', in which each fold chooses by its own validation data."
             )
         report = write_outputs(study, whole, shipped, train=names)
-        _ship(study, shipped, report.results[report.results["variant"] == report.reference])
+        _ship(study, shipped, report)
         return report.results
 
 
-def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
+def _ship(study: Study, name: str, report: Report) -> None:
     settings = study.experiment.settings[name]
     dataset, folder = study.dataset_of(settings), study.folder.path / "model"
     folds = len(study.folds_of(settings))
-    stamp = digest(name, folds)
+    stamp = digest(name, folds, settings.max_error, settings.complexes)
     if folder.exists() and study.folder.record.get("shipped") == stamp:
         return
     from mozzie.experiments.mlflow_runs import code_version
@@ -79,6 +80,7 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
         shutil.rmtree(study.folder.result(name, FINAL).folder, ignore_errors=True)
         study.folder.update(shipping=stamp, shipped=None)
     roles = dataset.holdout()
+    results = report.results[report.results["variant"] == report.reference]
     headline = results[results["metric"].isin(["accuracy", "macro_f1"])].drop(columns="variant")
     provenance = {
         "experiment": study.experiment.name,
@@ -86,7 +88,7 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
         "variant": name,
         "data_fingerprint": dataset.fingerprint,
         "weights_fitted_on": _count(dataset.rows[roles == "train"]),
-        "thresholds_fitted_on": _count(dataset.rows[roles == "val"]),
+        "temperatures_fitted_on": _count(dataset.rows[roles == "val"]),
         "scores_apply_to": (
             f"the same recipe, out of fold over {folds} of {len(dataset.folds)} folds. These weights come from one "
             "more fit, on all groups but a hold-out, and have no test set of their own."
@@ -95,7 +97,8 @@ def _ship(study: Study, name: str, results: pd.DataFrame) -> None:
         "code": code_version(),
     }
     card = {"marks": dataset.samples.marks, "provenance": provenance, **dataset.card_fields(settings)}
-    target = ModelTarget(folder, dataset.detector(settings), dataset.samples, card)
+    ruling = evidence_of(study, name, report.predictions[report.predictions["variant"] == name]).ruling
+    target = ModelTarget(folder, dataset.detector(settings), dataset.samples, card, ruling)
     final = fit_final(study, name, settings, dataset, target)
     if final.ending == "complete":
         held_out = dataset.rows.loc[roles == "val"].filter(["path", "cx", "cy", "w", "h"])

@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 from mozzie.config.answers import AnswerSettings
-from mozzie.scoring.cutoffs import Ladder, Trial, error_bound, fit_cutoffs
+from mozzie.scoring.cutoffs import Trial, error_bound, fit_cutoffs
 from mozzie.scoring.guard import Guard
 from mozzie.scoring.novelty import Novelty, fit_novelty, usual_drift
 from mozzie.scoring.quality import Quality
-from mozzie.scoring.rule import cross_fitted, ladder_of
+from mozzie.scoring.rule import ladder_of
+from mozzie.scoring.ruling import UNBOUNDED, Evidence
 from mozzie.scoring.taxa import genus_of
 from mozzie.serving.answers import UNLIKE, Answers
 from mozzie.serving.card import Card, TaskCard
 from mozzie.serving.items import Item
 from mozzie.serving.observation import Observation
-from mozzie.serving.ruling import UNBOUNDED, with_rule
 
 SEX = TaskCard(name="sex", classes=("Female", "Male"), temperature=2, cutoff=0.7)
 ABDOMEN = TaskCard(name="abdomen", classes=("Unfed", "Gravid"), cutoff=0.7, not_applicable={"sex": ("Male",)})
@@ -140,17 +140,6 @@ def test_the_bound_counts_groups_and_not_rows():
     assert error_bound(wrong, np.arange(460)) < 0.006
 
 
-def test_cross_fitting_shows_errors_that_choosing_on_the_same_rows_would_hide():
-    random = np.random.default_rng(0)
-    ladder, own, held = Ladder(("a", "b"), {}), [], []
-    for _ in range(10):
-        sure = random.uniform(0.5, 1, 30)
-        rows = Trial(ladder, np.c_[sure, 1 - sure], np.zeros(30, int), (random.random(30) < 0.3) * 1, np.arange(30))
-        own.append(rows.wrong(rows.answers(fit_cutoffs(rows, 0.05, bounded=False))).sum())
-        held.append(rows.wrong(cross_fitted(rows, 0.05)).sum())
-    assert sum(own) <= 1 < sum(held)
-
-
 def predictions(random, size, level="image", classes=SPECIES, **more):
     chances, labels = simulated(random, size, **more)
     names, ids = np.array(classes), np.arange(size).astype(str)
@@ -161,11 +150,30 @@ def predictions(random, size, level="image", classes=SPECIES, **more):
 
 
 def ruled(table, classes=SPECIES, guard=Guard(), **settings):  # noqa: B008
-    return with_rule(card_of(TaskCard(name="species", classes=classes), guard=guard), table, AnswerSettings(**settings))
+    task = TaskCard(name="species", classes=classes, cutoff=settings.get("cutoff", 0))
+    return card_of(task, guard=guard).ruled(Evidence(table, {"species": classes}, AnswerSettings(**settings)).ruling)
 
 
 def answers_of(card, *chances, **more):
     return [each["species"] for each in Answers([seen(each, **more) for each in chances], card)]
+
+
+def test_no_row_is_scored_by_cutoffs_that_its_own_label_chose():
+    table = predictions(np.random.default_rng(0), 60)
+    answers = Evidence(table, {"species": SPECIES}, AnswerSettings()).with_answers()
+    spoilt = table.assign(label=table["label"].mask(table["confidence"].rank(ascending=False) <= 1, SPECIES[0]))
+    again = Evidence(spoilt, {"species": SPECIES}, AnswerSettings()).with_answers()
+    (changed,) = np.flatnonzero(spoilt["label"] != table["label"])
+    assert again.loc[changed, ["answer", "cutoff"]].tolist() == answers.loc[changed, ["answer", "cutoff"]].tolist()
+    assert (again["cutoff"] != answers["cutoff"]).any()
+
+
+def test_a_videos_frames_share_its_answer():
+    videos = predictions(np.random.default_rng(0), 40, "frame")
+    frames = pd.concat([videos.assign(frame=0), videos.assign(frame=1, unfamiliar=1.0)])
+    answers = Evidence(frames, {"species": SPECIES}, AnswerSettings()).with_answers()["answer"]
+    assert answers[:40].tolist() == answers[40:].tolist()
+    assert {"Aedes", SPECIES[2]} <= set(answers)
 
 
 def test_a_doubtful_species_is_answered_with_its_genus():

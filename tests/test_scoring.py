@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from mozzie.errors import InputError
 from mozzie.report.content import Report
-from mozzie.scoring.calibration import fit_cutoff, fit_temperature
+from mozzie.scoring.calibration import fit_temperature
 from mozzie.scoring.comparisons import better_than_chance, compare, compare_by_class
 from mozzie.scoring.resampling import Groups, holm
 from mozzie.scoring.results import score, score_by
@@ -215,10 +215,3 @@ def test_temperature_stays_modest_on_tiny_or_perfect_sets():
     assert fit_temperature(np.empty((0, 2)), []) == fit_temperature([[1, 0]], [-1]) == 1
     logits = np.tile([[2.0, 0], [0, 2.0]], (4, 1))
     assert 0.8 < softmax(logits / fit_temperature(logits, [0, 1] * 4), axis=1).max() < 0.95
-
-
-def test_cutoff_omits_no_more_than_helps_or_is_allowed():
-    confidence = np.linspace(0.5, 0.99, 50)
-    assert (confidence < fit_cutoff(confidence, np.arange(50) >= 3)).sum() == 3
-    assert (confidence < fit_cutoff(confidence, np.arange(50) >= 20)).sum() == 5
-    assert fit_cutoff(confidence, np.ones(50)) == fit_cutoff([0.7] * 9, [0, 1, 1] * 3) == fit_cutoff([], []) == 0

@@ -145,7 +145,7 @@ def _planes(rgb: NDArray[Any]) -> NDArray[np.float32]:
 def work(request: ExportRequest, out: Path) -> None:
     export = Export(request, out)
     checks = list(getattr(export, request.format)())
-    if request.format != "vectorcam" and export.model.novelty:
+    if request.format != "vectorcam":
         (request.model / NOVELTY).copy_into(out)
     manifest: dict[str, Any] = {"format": request.format, "checked_on": request.checked_on, "checks": checks}
     manifest["model"] = export.card.model_dump(mode="json", exclude={"settings"})

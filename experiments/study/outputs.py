@@ -22,6 +22,7 @@ from mozzie.files import atomic, digest, write_text
 from mozzie.report.content import Report
 from mozzie.report.terminal import print_summary
 from mozzie.scoring.results import score
+from mozzie.scoring.ruling import Evidence
 from mozzie.tables.writing import write_table
 
 _FILES = "splits.csv", "predictions.csv", "results.csv", "report.html"
@@ -81,8 +82,13 @@ def _report(
         tables.append(chosen_predictions(chosen.values()))
         results, voting = results | {CHOSEN: chosen}, voting + [CHOSEN] * (featured in voting)
     sliced = list(dict.fromkeys([*base.slice_by, *["site"] * ("site" in study.dataset.rows)]))
+    evidence = {
+        str(name): evidence_of(study, featured if name == CHOSEN else str(name), rows)
+        for name, rows in with_slices(pd.concat(tables), study.dataset.rows, sliced).groupby("variant", sort=False)
+    }
+    answered = [each.with_answers() for each in evidence.values()]
     predictions = in_file_order(
-        with_slices(pd.concat([*tables, controls], ignore_index=True), study.dataset.rows, sliced)
+        pd.concat([*answered, with_slices(controls, study.dataset.rows, sliced)], ignore_index=True)
     )
     history = [
         {"variant": name, "fold": fold, **epoch}
@@ -111,7 +117,13 @@ def _report(
         history=pd.DataFrame(history),
         slice_by=base.slice_by,
         vote=voting,
+        rules=evidence[featured].ruling.rules,
     )
+
+
+def evidence_of(study: Study, name: str, predictions: pd.DataFrame) -> Evidence:
+    settings = study.experiment.settings[name]
+    return Evidence(predictions, study.dataset_of(settings).samples.classes, settings)
 
 
 def _controls(study: Study, fits: Collection[int]) -> pd.DataFrame:

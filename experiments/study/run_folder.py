@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from mozzie.config.answers import from_format_1
 from mozzie.config.experiment import flatten
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
@@ -119,7 +120,7 @@ def _describe(settings: Settings) -> dict[str, Any]:
 
 def _changed_setting(before: dict[str, Any], now: dict[str, Any]) -> str:
     # Read through Settings, so that a key that is newer than the record has its default.
-    old, new = flatten(Settings.model_validate(before["settings"]).decisive()), flatten(now["settings"])
+    old, new = flatten(Settings.model_validate(from_format_1(before["settings"])).decisive()), flatten(now["settings"])
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             return f"{key} = {old.get(key)!s:.60}, not {new.get(key)!s:.60}"

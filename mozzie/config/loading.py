@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from mozzie.config.answers import from_format_1
 from mozzie.config.base import Frozen
 from mozzie.config.documents import parse_yaml, read_yaml, validate
 from mozzie.config.experiment import (
@@ -187,7 +188,7 @@ def _lineage(source: str | Path, folder: Path, depth: int = 0) -> list[tuple[Ove
 def _gather(model: type[Frozen], block: Mapping[str, Any]) -> Overrides:
     """Settings stand beside a block's own keys in the file; move them under `overrides`."""
     own = set(model.model_fields) - {"overrides"}
-    settings = nest({key: value for key, value in block.items() if key not in own})
+    settings = nest({key: value for key, value in from_format_1(block).items() if key not in own})
     for key in settings.keys() - Settings.model_fields.keys():
         if key in own:
             raise InputError(f"Only settings can be dotted. Write `{key}:` and indent its keys under it.")

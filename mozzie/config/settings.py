@@ -24,6 +24,7 @@ from mozzie.errors import did_you_mean
 
 # These may change when a study resumes: no fold's result depends on them.
 _FREE = {"max_folds", "site_folds", "checkpoint_seconds", "logger", "explain", "slice_by", "compare_detectors"}
+_FREE |= {"max_error", "complexes"}
 
 
 class PhotoSettings(Frozen):

@@ -10,6 +10,7 @@ import pandas as pd
 from mozzie.scoring.comparisons import compare_outcomes
 from mozzie.scoring.findings import Finding, findings_of, main_variant
 from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
+from mozzie.scoring.rule import Rule
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Report:
     history: pd.DataFrame = field(default_factory=pd.DataFrame)
     slice_by: Sequence[str] = ()
     vote: Vote = False
+    rules: Mapping[str, Rule] = field(default_factory=dict)  # by task, of the model that is shipped or evaluated
     embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)  # with labels, by task
     galleries: Sequence[Gallery] = ()
     picture_of: Callable[[str, int | None], np.ndarray] | None = None  # from a file and a frame

@@ -14,7 +14,6 @@ from sklearn.metrics.pairwise import cosine_distances
 from mozzie.report.charts import Chart, colours, lines, radar, scatter
 from mozzie.report.content import Gallery, Report
 from mozzie.report.table import without_folders
-from mozzie.scoring.calibration import cutoff_curve
 from mozzie.scoring.findings import NO_RIVALS
 from mozzie.scoring.outcomes import Outcomes
 from mozzie.terminal import progress
@@ -35,8 +34,7 @@ class Confusion:
 def confusions(outcomes: Outcomes) -> Iterator[Confusion]:
     views = {f"All {outcomes.things}": np.ones_like(outcomes.kept)}
     if (outcomes.cutoff > 0).any():
-        cutoffs = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (outcomes.cutoff.min(), outcomes.cutoff.max())))
-        views |= {f"Kept by the cut-off ({cutoffs})": outcomes.kept, "Omitted by the cut-off": ~outcomes.kept}
+        views |= {"Answered with a class": outcomes.kept, "Not answered with a class": ~outcomes.kept}
     for title, shown in views.items():
         if shown.any():
             answers = [*outcomes.classes, *["no answer"] * bool((outcomes.predicted[shown] < 0).any())]
@@ -57,21 +55,6 @@ def roc(outcomes: Outcomes) -> Iterator[Chart]:
         caption = "Each class against the rest. The top left corner is perfect, and the dotted line is chance."
         labels = "false alarms (%)", "found (%)"
         yield lines("ROC", caption, curves, labels, shares="xy", diagonal=True, legend=colours(outcomes.classes))
-
-
-def cutoff(outcomes: Outcomes) -> Chart:
-    doubts = {"least confident first": outcomes.confidence}
-    unfamiliar = outcomes.rows.reindex(columns=["unfamiliar"]).to_numpy(float, na_value=np.nan).ravel()
-    if np.isfinite(unfamiliar).all():
-        doubts["least like the training data first"] = -unfamiliar
-    curves = {}
-    for name, confidence in doubts.items():
-        _, omitted, accuracy = cutoff_curve(confidence, outcomes.correct)
-        curves[name] = omitted[omitted <= 0.9], accuracy[omitted <= 0.9]  # the last few rows are only noise
-    kept = outcomes.kept
-    dots = {next(iter(doubts)): ([1 - kept.mean()], [outcomes.correct[kept].mean()])} if kept.any() else {}
-    caption = f"What is gained by passing doubtful {outcomes.level}s to a person. The dot is the cut-off in use."
-    return lines("Cut-off", caption, curves, ("omitted (%)", "accuracy of the rest (%)"), shares="xy", dots=dots)
 
 
 def reliability(outcomes: Outcomes) -> Chart:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mozzie.config.experiment import BACKGROUND
-from mozzie.report import ablation, figures
+from mozzie.report import ablation, answering, figures
 from mozzie.report.charts import Chart, strips
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
@@ -16,6 +16,7 @@ from mozzie.report.table import MISSING, Table, from_frame, p_value, points, wit
 from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes
 from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.results import score_by, slice_name
+from mozzie.scoring.rule import Rule
 from mozzie.scoring.statistics import differences, group_means
 
 _MAX_SLICES = 40
@@ -64,7 +65,11 @@ def _results(report: Report) -> Section:
             "majority always names the largest class."
         )
     tests = [Section("Paired tests", tables=[ablation.comparison_table(report)])] if len(report.comparisons) else []
-    tables = [*ablation.ablation_tables(report), *ablation.variant_tables(report, described=True)]
+    tables = [
+        *ablation.ablation_tables(report),
+        *answering.answers_table(report),
+        *ablation.variant_tables(report, described=True),
+    ]
     return Section("Results", introduction, tables, folded=tests)
 
 
@@ -84,12 +89,13 @@ def _task(report: Report, task: str) -> Section:
         [
             *(_slice_table(report, each, "site") for each in others if each.level == UNSEEN_SITE),
             _class_table(report, first),
+            *answering.cutoff_table(report, task),
             *(_slice_table(report, first, column) for column in report.slice_by),
         ],
         list(figures.confusions(first)),
         [
             *figures.roc(first),
-            figures.cutoff(first),
+            answering.trade(first, report.rules.get(task, Rule())),
             figures.reliability(first),
             *figures.radars(report, first),
             *figures.umap(report, first),
@@ -125,7 +131,7 @@ def _class_table(report: Report, outcomes: Outcomes) -> Table:
     ]
     caption = (
         "Sensitivity: how much of the class is found. Precision: how often that answer is right. Specificity: how "
-        "much of the rest is not taken for it. Omitted: how much of it falls below the confidence cut-off."
+        "much of the rest is not taken for it. Omitted: how much of it is not answered with a class."
     )
     return Table("By class", ["class", outcomes.things, "groups", *metrics[:-1], "F1", "omitted"], rows, caption)
 

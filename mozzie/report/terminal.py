@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 
 from mozzie.report.ablation import LEGEND, ablation_table, level_sets, variant_tables
+from mozzie.report.answering import answers_table
 from mozzie.report.content import Report
 from mozzie.report.table import Table, printable
 
@@ -26,7 +27,7 @@ def print_summary(report: Report, said: Sequence[str] = ()) -> None:
                 <= console.width
             )
             tables += [wide] if fits else [ablation_table(report, task, [level]) for level in levels]
-    for table in (*tables, *variant_tables(report, described=False)):
+    for table in (*tables, *answers_table(report), *variant_tables(report, described=False)):
         _show(console, report.title, table, report.marks)
     console.print()
     for note in (LEGEND, *(note for note in report.notes if note not in said)):

@@ -1,4 +1,4 @@
-"""Temperature and cut-off. Fit both on validation data only."""
+"""The temperature. Fit it on validation data only."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,19 +26,3 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
 
     best = minimize_scalar(loss, bounds=(-_LOG_TEMPERATURE_LIMIT, _LOG_TEMPERATURE_LIMIT), method="bounded")
     return float(np.exp(best.x))
-
-
-def fit_cutoff(confidence: ArrayLike, correct: ArrayLike, max_omitted: float = 0.1) -> float:
-    """The lowest cut-off that gives the best accuracy on the rows kept, omitting at most `max_omitted` of them."""
-    cutoffs, omitted, accuracy = cutoff_curve(confidence, correct)
-    allowed = omitted <= max_omitted
-    return float(cutoffs[allowed][accuracy[allowed].argmax()]) if allowed.any() else 0.0
-
-
-def cutoff_curve(confidence: ArrayLike, correct: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cut-off that makes a difference, from 0 up, with the share that it omits and the accuracy of the rest."""
-    levels, level, counts = np.unique(np.asarray(confidence, dtype=float), return_inverse=True, return_counts=True)
-    hits = np.bincount(level, weights=np.asarray(correct, dtype=float))
-    kept, kept_hits = counts[::-1].cumsum()[::-1], hits[::-1].cumsum()[::-1]
-    cutoffs = np.r_[0.0, (levels[:-1] + levels[1:]) / 2][: len(levels)]
-    return cutoffs, (counts.sum() - kept) / counts.sum(), kept_hits / kept

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
+from mozzie.scoring.outcomes import HEADLINE_LEVELS, Classes, Outcomes, Vote, outcomes_of
 from mozzie.scoring.resampling import ALPHA, Groups, holm
 
 BETTER, WORSE, SAME, UNPAIRED = "better", "worse", "no measurable difference", "no rows in common"
@@ -90,6 +90,24 @@ def compare_by_class(
     ]
     columns = ["task", "level", "class", "rows", "sensitivity", "reference_sensitivity", *_NUMBERS]
     return _judge(pd.DataFrame(rows, columns=columns))
+
+
+def compare_by_site(
+    predictions: pd.DataFrame, classes: Classes, variant: str, reference: str, *, vote: Vote = False
+) -> pd.DataFrame:
+    """Accuracy under `variant` less that under `reference`, over all sites and then at each, corrected for how many."""
+    both = predictions[predictions["variant"].isin([variant, reference])]
+    sites = list(both.groupby("site")) if "site" in both else []
+    rows = [
+        (ours.task, ours.level, site or "(blank)", len(shared), *shared[["ours", "theirs"]].mean(), *_test(shared))
+        for site, own in (("(all)", both), *sites)
+        for ours, theirs in _pairs(outcomes_of(own, classes, vote=vote), reference)
+        if ours.level in HEADLINE_LEVELS
+        for shared in [_paired(ours, theirs)]
+    ]
+    table = pd.DataFrame(rows, columns=["task", "level", "site", "rows", "accuracy", "reference_accuracy", *_NUMBERS])
+    overall = table["site"] == "(all)"
+    return pd.concat([_judge(table[overall]), _judge(table[~overall])] if sites else [_judge(table)])
 
 
 def _pairs(outcomes: Sequence[Outcomes], reference: str) -> list[tuple[Outcomes, Outcomes]]:

@@ -1,6 +1,6 @@
 """Which answer to give, and the cut-offs that keep the share of wrong answers under a limit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,10 +42,13 @@ class Ladder:
         """The classes that share a taxon with another."""
         return [name for name in self.classes if any(name in own and len(own) > 1 for own in self.taxa.values())]
 
-    def climb(self, chances: NDArray[np.float64], guesses: NDArray[np.intp], cutoffs: Cutoffs) -> NDArray[np.intp]:
-        """For each row, the finest answer that holds its guess and reaches its cut-off; -1 for none."""
-        least = np.array([cutoffs.get(name, np.inf) for name in self.names])
-        reached = self.holds[guesses] & (chances @ self.holds >= least)
+    def odds(self, chances: NDArray[np.float64], guesses: NDArray[np.intp]) -> NDArray[np.float64]:
+        """[row, answer]: the probability of each answer that holds the row's guess, and -1 for the others."""
+        return np.where(self.holds[guesses], chances @ self.holds, -1)
+
+    def climb(self, odds: NDArray[np.float64], cutoffs: Cutoffs) -> NDArray[np.intp]:
+        """For each row, the finest answer that reaches its cut-off; -1 for none."""
+        reached = odds >= np.array([cutoffs.get(name, np.inf) for name in self.names])
         return np.where(reached.any(axis=1), reached.argmax(axis=1), -1)
 
 
@@ -62,23 +65,18 @@ class Trial:
     def rows(self, chosen: NDArray[np.bool_]) -> Trial:
         return Trial(self.ladder, self.chances[chosen], self.guesses[chosen], self.labels[chosen], self.groups[chosen])
 
+    @cached_property
+    def odds(self) -> NDArray[np.float64]:
+        return self.ladder.odds(self.chances, self.guesses)
+
     def answers(self, cutoffs: Cutoffs) -> NDArray[np.intp]:
-        return self.ladder.climb(self.chances, self.guesses, cutoffs)
+        return self.ladder.climb(self.odds, cutoffs)
 
     def wrong(self, answers: NDArray[np.intp]) -> NDArray[np.bool_]:
         return np.asarray((answers >= 0) & ((self.labels < 0) | ~self.ladder.holds[self.labels, answers]))
 
     def can_bound(self, limit: float) -> bool:
         return _effective_size(self.groups) >= _EXPECTED_MISTAKES / limit
-
-    def meets(self, cutoffs: Cutoffs, limit: float, among: Iterable[str], *, bounded: bool) -> bool:
-        """Whether those of the answers `among` these are wrong no more often than `limit`."""
-        answers = self.answers(cutoffs)
-        given = np.isin(answers, [self.ladder.names.index(name) for name in among])
-        if not given.any():
-            return False
-        wrong = self.wrong(answers)[given]
-        return (error_bound(wrong, self.groups[given]) if bounded else float(wrong.mean())) <= limit
 
 
 def error_bound(wrong: NDArray[np.bool_], groups: NDArray[np.intp]) -> float:
@@ -99,10 +97,14 @@ def fit_cutoffs(trial: Trial, limit: float, *, bounded: bool) -> Cutoffs:
         return others | (dict.fromkeys(ladder.siblings, 1 - sibling_doubt) if sibling_doubt else {})
 
     def is_safe(tried: Cutoffs) -> bool:
-        return trial.meets(tried, limit, ladder.names, bounded=bounded) and (
-            tried.keys().isdisjoint(ladder.classes)
-            or trial.meets(tried, _CLASS_SLACK * limit, ladder.classes, bounded=bounded)
-        )
+        answers = trial.answers(tried)
+        wrong, given = trial.wrong(answers), answers >= 0
+        named = given & (answers < len(ladder.classes))
+
+        def rate(rows: NDArray[np.bool_]) -> float:
+            return error_bound(wrong[rows], trial.groups[rows]) if bounded else float(wrong[rows].mean())
+
+        return bool(given.any()) and rate(given) <= limit and (not named.any() or rate(named) <= _CLASS_SLACK * limit)
 
     careful = _laxest(lambda each: is_safe(cutoffs(each, _SIBLING_CAUTION * each))) if ladder.siblings else None
     floor = _SIBLING_CAUTION * (careful or 0)

@@ -3,14 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from mozzie.config.answers import AnswerSettings
 from mozzie.config.base import Frozen
 from mozzie.scoring.cutoffs import Cutoffs, Ladder, Trial, fit_cutoffs
 from mozzie.scoring.guard import Likeness
-from mozzie.scoring.outcomes import Outcomes
 from mozzie.scoring.taxa import Taxa, complexes_of, genera_of
 
 NEW_SITE = "new site"
@@ -18,7 +15,6 @@ NEW_SITE = "new site"
 _SHIFTED_KEEPS = 1 / 3  # of the classes that would be named: unknown species are seldom among the surest
 _UNLIKE_KEEPS = 0.95  # of the rows at home, by the probability of their genus
 _LEAST_FOR_TAXA = 0.85  # in a batch that is not alike
-_PARTS = 5
 
 
 class Rule(Frozen):
@@ -42,32 +38,18 @@ def ladder_of(task: str, classes: Sequence[str], settings: AnswerSettings) -> La
     return Ladder(classes, dict(sorted(named.items(), key=lambda each: len(each[1]))))
 
 
-def trial_of(outcomes: Outcomes, ladder: Ladder) -> Trial:
-    """Of the rows that have a guess."""
-    size = len(ladder.classes)
-    labels, groups = np.where(outcomes.label < size, outcomes.label, -1), pd.factorize(outcomes.rows["group"])[0]
-    trial = Trial(ladder, outcomes.probabilities[:, :size], outcomes.predicted, labels, groups)
-    return trial.rows(outcomes.reported >= 0)
-
-
-def novelty_scores(outcomes: Outcomes, predictions: pd.DataFrame) -> NDArray[np.float64]:
-    """For each of the outcomes' rows, and NaN where a model has none. A video's is the median of its frames'."""
-    if outcomes.level != "video":
-        return outcomes.rows.reindex(columns=["unfamiliar"]).to_numpy(float, na_value=np.nan).ravel()
-    frames = predictions.reindex(columns=["unit", "unfamiliar"]).astype({"unfamiliar": float})
-    return outcomes.rows["unit"].map(frames.groupby("unit")["unfamiliar"].median()).to_numpy(float)
-
-
-def fit_rule(task: str, trials: Mapping[str, Trial], familiar: NDArray[np.bool_], settings: AnswerSettings) -> Rule:
-    """`trials` has the rows per `file`, of which the `familiar` are answered, and any per `specimen` and `new site`."""
+def fit_rule(task: str, home: Trial, trials: Mapping[str, Trial], settings: AnswerSettings, *, bounded: bool) -> Rule:
+    """`home` has the rows that could be answered; `trials` all rows per `file`, `specimen` and at a `new site`."""
     confusions = {level: _confusions(trial) for level, trial in trials.items() if len(trial.labels)}
-    if settings.cutoff is not None or not familiar.any():
+    if settings.cutoff is not None:
         return Rule(confusions=confusions)
-    home, limit = trials["file"].rows(familiar), settings.max_error
-    alike = fit_cutoffs(home, limit, bounded=home.can_bound(limit))
+    limit = settings.max_error
+    if not len(home.labels):
+        return Rule(max_error=limit, cutoffs={"alike": {}, "shifted": {}, "unlike": {}}, confusions=confusions)
+    alike = fit_cutoffs(home, limit, bounded=bounded)
     return Rule(
         max_error=limit,
-        bounded=home.can_bound(limit),
+        bounded=bounded,
         taxa=home.ladder.taxa,
         cutoffs={
             "alike": alike,
@@ -77,15 +59,6 @@ def fit_rule(task: str, trials: Mapping[str, Trial], familiar: NDArray[np.bool_]
         typical_confidence=float(np.median(home.chances.max(axis=1))),
         confusions=confusions,
     )
-
-
-def cross_fitted(trial: Trial, limit: float) -> NDArray[np.intp]:
-    """Each row's answer by cut-offs that its own group had no part in choosing."""
-    part = np.random.default_rng(0).permutation(trial.groups.max(initial=0) + 1)[trial.groups] % _PARTS
-    answers = np.full(len(part), -1, np.intp)
-    for held in (part == number for number in np.unique(part)):
-        answers[held] = trial.rows(held).answers(fit_cutoffs(trial.rows(~held), limit, bounded=trial.can_bound(limit)))
-    return answers
 
 
 def _shifted(home: Trial, alike: Cutoffs) -> Cutoffs:
@@ -107,9 +80,8 @@ def _unlike(task: str, home: Trial, alike: Cutoffs, away: Trial | None, limit: f
     else:
         whole = list(genera.values()) if len(genera) > 1 else []
         cutoffs = {name: least for name, least in alike.items() if ladder.taxa.get(name, (name,)) in whole}
-    coarsest = np.where(ladder.holds[home.guesses], home.chances @ ladder.holds, 0).max(axis=1)
     stricter = {name: max(least, alike[name]) for name, least in cutoffs.items() if name in alike}
-    return _raised(stricter, ladder, float(np.quantile(coarsest, 1 - _UNLIKE_KEEPS)))
+    return _raised(stricter, ladder, float(np.quantile(home.odds.max(axis=1), 1 - _UNLIKE_KEEPS)))
 
 
 def _raised(cutoffs: Cutoffs, ladder: Ladder, for_classes: float) -> Cutoffs:

@@ -1,9 +1,10 @@
 """`model.json`, and the names of a model folder's files."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ from mozzie.scoring.cutoffs import Cutoffs, Ladder
 from mozzie.scoring.guard import Guard, Likeness
 from mozzie.scoring.novelty import Novelty
 from mozzie.scoring.rule import Rule
+
+if TYPE_CHECKING:
+    from mozzie.scoring.ruling import Ruling
 
 FORMAT_VERSION = 2
 
@@ -44,6 +48,22 @@ class TaskCard(Frozen):
 
     def cutoffs(self, likeness: Likeness) -> Cutoffs:
         return self.rule.cutoffs.get(likeness, dict.fromkeys(self.classes, self.cutoff))
+
+    def respelled(self, names: Mapping[str, str]) -> Self:
+        def own(name: str) -> str:
+            return names.get(name, name)
+
+        if len(set(map(own, self.classes))) < len(self.classes):
+            return self  # Classes that it tells apart stay apart.
+        rule = {
+            "taxa": {taxon: tuple(map(own, members)) for taxon, members in self.rule.taxa.items()},
+            "cutoffs": {
+                key: {own(name): least for name, least in each.items()} for key, each in self.rule.cutoffs.items()
+            },
+        }
+        return self.model_copy(
+            update={"classes": tuple(map(own, self.classes)), "rule": self.rule.model_copy(update=rule)}
+        )
 
     def probabilities(self, logits: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
         scaled = logits.astype(np.float64) / self.temperature
@@ -71,6 +91,11 @@ class Card(Frozen):
     provenance: dict[str, Any] = {}
     # What rebuilding the torch network and reading a label table take.
     settings: dict[str, Any] = {}
+
+    def ruled(self, ruling: Ruling) -> Self:
+        tasks = [task.model_copy(update={"rule": ruling.rules.get(task.name, task.rule)}) for task in self.tasks]
+        guard = self.guard.model_copy(update=ruling.guard.model_dump(exclude_unset=True))
+        return self.model_copy(update={"tasks": tuple(tasks), "guard": guard, "marks": (*self.marks, *ruling.marks)})
 
     def row_unit(self, per: str) -> str:
         """What a row is of. A detector has nothing to say of a file but its insects."""

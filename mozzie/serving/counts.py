@@ -11,7 +11,7 @@ from mozzie.scoring import abundance
 from mozzie.scoring.abundance import BLANK, Counts, Floats
 from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.rule import NEW_SITE
-from mozzie.scoring.taxa import genus_of
+from mozzie.scoring.taxa import genus_of, members
 from mozzie.serving.answers import UNLIKE, Row
 from mozzie.serving.card import Card, TaskCard
 from mozzie.tables.rules import apply_rules
@@ -162,7 +162,8 @@ class _Estimator:
 def _allows(label: str, name: str, task: TaskCard) -> bool:
     if label in task.classes:
         return label == name
-    return name in task.rule.taxa.get(label, ()) or label == genus_of(name) or genus_of(label) == name
+    kin = label == genus_of(name) or genus_of(label) == name
+    return kin or name in task.rule.taxa.get(label, ()) or name in members(task.classes, [label])
 
 
 def _known_confusions(task: TaskCard, level: str) -> Floats:
