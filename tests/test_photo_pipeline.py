@@ -104,6 +104,15 @@ def test_predict_gives_the_training_paths_probabilities(photos, trained):
             np.testing.assert_allclose(chances, expected, atol=1e-3)
 
 
+def test_the_report_shows_the_rule_that_the_model_ships(trained):
+    card, page = mozzie.load(trained).card, (trained / "report.html").read_text()
+    assert card.tasks[0].rule.taxa == {"Anopheles": card.tasks[0].classes[:3]}
+    assert "too few groups to bound the error" in card.marks
+    assert min(card.guard.least_quality) > 0
+    assert "5 % of answers to be wrong, as a best estimate" in page
+    assert all(f"{least:.4g}" in page for task in card.tasks for least in task.rule.cutoffs["alike"].values())
+
+
 def test_a_moved_model_predicts_without_torch_and_holds_no_path(photos, trained, tmp_path):
     moved = shutil.copytree(trained / "model", tmp_path / "moved")
     script = "import sys, mozzie; print(len(mozzie.load('moved').predict(sys.argv[1])), 'torch' in sys.modules)"
@@ -131,7 +140,7 @@ def test_each_file_gets_a_row_and_a_status(trained, boxes_found, tmp_path):
     ]
     assert answers["status"][[0, 1, 3]].tolist() == ["no_mosquito", "unreadable", "several"]
     assert answers["species_guess"].notna().tolist() == [False, False, True, False]
-    assert len(list((tmp_path / "drawn").iterdir())) == 3
+    assert len(list((tmp_path / "drawn").glob("*.jpg"))) == 3
     from_array = mozzie.load(trained).predict(np.array(Image.open(folder / "one.png")))
     assert from_array["species_confidence"][0] == pytest.approx(answers["species_confidence"][2], abs=1e-4)
 
@@ -142,7 +151,7 @@ def test_specimens_are_counted_by_site(photos, trained, tmp_path):
     assert sorted(pd.read_csv(out)["specimen"]) == sorted(table["specimen"].unique())
     counts = pd.read_csv(tmp_path / "a_counts.csv")
     assert counts.groupby("site")["count"].sum().to_dict() == table.groupby("site")["specimen"].nunique().to_dict()
-    assert ((counts["species"] == "unresolved") == (counts["status"] != "ok")).all()
+    assert counts["estimate"].notna().eq(counts["status"] == "ok").all()
     assert run("predict", trained, photos, "--out", photos) == 2
 
 

@@ -50,7 +50,7 @@ def made_up(names, skills, *, count=60, level="image", task="species", **options
 
 
 def report_of(predictions, classes, **options):
-    return Report("<u>run", predictions, classes, score(predictions, classes), ["simulated"], **options)
+    return Report("<u>run", predictions, classes, score(predictions, classes), marks=["simulated"], **options)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_the_page_is_self_contained_with_warnings_first(written):
     assert all(target.startswith(("data:", "#")) for target in re.findall(r'(?:src|href)="([^"]*)', page))
     assert page.index("The background alone predicts species") < page.index("<table")
     titles = {html.unescape(title).strip(): marks for title, marks in re.findall(r"<h3>([^<]*)(.*?)</h3>", page, re.S)}
-    expected = {"ROC", "Cut-off", "Calibration", "F1 by class", "Training loss", "By site", "<q>Crops"}
+    expected = {"ROC", "Answering and erring", "Calibration", "F1 by class", "Training loss", "By site", "<q>Crops"}
     assert expected | {"The most confident mistakes", "Which statistics differ", "Where the animals are"} <= set(titles)
     assert {title for title, marks in titles.items() if "simulated" not in marks} == {
         "About this run",
