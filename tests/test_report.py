@@ -94,7 +94,7 @@ def test_the_page_is_self_contained_with_warnings_first(written):
     expected = {"ROC", "Answering and erring", "Calibration", "F1 by class", "Training loss", "By site", "<q>Crops"}
     assert expected | {"The most confident mistakes", "Which statistics differ", "Where the animals are"} <= set(titles)
     assert {title for title, marks in titles.items() if "simulated" not in marks} == {
-        "About this run",
+        *("About this run", "It most often takes", "What to do next"),
         "Published figures",
     }
 
