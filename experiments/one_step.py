@@ -26,7 +26,7 @@ def run_one_step(job: Job) -> tuple[pd.DataFrame, dict[str, Any]]:
     train, val = (rows[usable & (job.roles == role)] for role in ("train", "val"))
     if train.empty:
         raise InputError(f"{job.variant} needs photos with both a box and a label.")
-    detector = Detector(fit_detector(train, val, job.settings.detector, job.seed, class_column=task))
+    detector = Detector(fit_detector(train, val, job.settings.detector, job.seed, task, job.settings.pretrained))
     columns = [classes.index(name) for name in detector.classes]
 
     def outputs(role: str) -> Outputs:

@@ -76,7 +76,7 @@ profiles:
     augmentation: {flip: true, rotate: 90, zoom: 0.1, colour: 0.2}
     calibrate: false
     cutoff: 0.8
-    detector: {model: yolov5s, image_size: 640, epochs: 100}
+    detector: {model: yolov5s, image_size: 640, close_ups: false, epochs: 100, tiles: 2048}
     compare_detectors: [yolov5n, yolov5s, yolov5m, yolov5l, faster_rcnn]
     variants:
       foundation: &foundation
@@ -118,7 +118,7 @@ profiles:
     max_epochs: 25
     rebalance: 0.5
     augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
-    detector: {model: yolo11n, image_size: 160, epochs: 80}
+    detector: {image_size: 160, epochs: 36}
     variants:
       foundation: *foundation
       distilled: {image_size: 240, balance_sites: true}
@@ -129,6 +129,7 @@ profiles:
     summary: As best, but for fewer epochs.
     image_size: 240
     max_epochs: 12
+    detector: {image_size: 128, epochs: 24}
     variants:
       foundation: {<<: *foundation, cached_views: 4, max_epochs: 5}
       vit_large: *vit_large
@@ -148,7 +149,7 @@ profiles:
     validation_share: 0.1
     rebalance: 0.5
     augmentation: {flip: true, rotate: 20, zoom: 0.1, colour: 0.1, tint: 0.05}
-    detector: {model: yolo11n, image_size: 128, epochs: 30}
+    detector: {image_size: 128, epochs: 7}
     variants:
       foundation:
         <<: *foundation

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from mozzie.audit.copies import inspect_files
 from mozzie.config.data import DataSettings
+from mozzie.config.detection import DetectorSettings
 from mozzie.config.settings import Settings
 from mozzie.datamodules.splits import Roles
 from mozzie.experiments.datasets.labelled_set import LabelledSet
 from mozzie.experiments.detectors.training import fit_detector
+from mozzie.experiments.detectors.unboxed import Finding, learn_finder
 from mozzie.preparation.inputs import Inputs
 from mozzie.preparation.photo_inputs import photo_backgrounds, prepare_photos
 from mozzie.serving.seen import overlap
@@ -46,8 +48,11 @@ class PhotoSet(LabelledSet):
         bare = int(self.rows["cx"].isna().sum())
         if not settings.crop or not bare:
             return []
-        if not self._uses_detector(settings):
-            return ["The data has no boxes and no detector was given (detector.weights), so whole photos are used."]
+        if bare == len(self.rows) and not settings.detector.weights:
+            folder, reason = _finder(self, settings.detector)
+            if folder:
+                return [f"The data has no boxes, so {reason}. samples.png shows what it finds."]
+            return [f"The data has no boxes, and {reason}, so whole photos are used."]
         return [f"{bare:,} photos have no box, so the detector crops them. Where it finds none, that is an error."]
 
     def backgrounds(self) -> tuple[NDArray[np.float32], str]:
@@ -60,15 +65,24 @@ class PhotoSet(LabelledSet):
         return prepare_photos(samples, self._size(settings), detector, use_boxes=crop)
 
     def _uses_detector(self, settings: Settings) -> bool:
-        return settings.crop and bool(settings.detector.weights or self.rows["cx"].notna().any())
+        return settings.crop
 
-    def _train_detector(self, settings: Settings) -> Path:
+    def _train_detector(self, settings: Settings) -> Path | None:
+        if self.rows["cx"].isna().all():
+            return _finder(self, settings.detector).folder
         # On the first fold, whose test groups then score the whole pipeline.
         train, val = (self.rows[self.folds[0] == role] for role in ("train", "val"))
-        return fit_detector(train, val, settings.detector, settings.seed)
+        return fit_detector(train, val, settings.detector, settings.seed, pretrained=self._settings.pretrained)
 
     def _prepare(self, settings: Settings) -> Inputs:
         return self._crops(self.samples, settings)
+
+
+@cache
+def _finder(dataset: PhotoSet, settings: DetectorSettings) -> Finding:
+    """It sees no labels, so one serves every fold and variant."""
+    with dataset.stopwatch.stage("detector"):
+        return learn_finder(dataset.rows, settings, dataset._settings.pretrained)
 
 
 @cache

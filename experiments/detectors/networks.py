@@ -1,13 +1,13 @@
 """The detector networks. Importing this imports ultralytics, which patches torch and PIL: do so only in a process
 of its own, started by `run_in_subprocess`."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
@@ -18,9 +18,8 @@ from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
 from mozzie.detection.detector_card import GRAPH, WEIGHTS, read_info
 from mozzie.errors import InputError
-from mozzie.experiments.hardware import autocast
-
-FASTER_RCNN = "faster_rcnn"
+from mozzie.experiments.detectors.architectures import TILE_YOLO, BackboneYolo
+from mozzie.experiments.detectors.job import FASTER_RCNN, TILE_MODEL, ULTRALYTICS_NAME
 
 
 class Edges(nn.Module):
@@ -52,12 +51,12 @@ class Yolo(nn.Module):
         if self.criterion is None:
             self.model.args = get_cfg()
             self.criterion = self.model.init_criterion()
-        with autocast():
-            output = self.model(self.prepare(images))
+        output = self.model(self.prepare(images))
         rows = torch.cat(boxes)
         owners = torch.cat([torch.full_like(own[:, 0], index) for index, own in enumerate(boxes)])
         batch = {"batch_idx": owners, "cls": rows[:, 4], "bboxes": rows[:, :4] / images.shape[-1]}
-        total: Tensor = self.criterion(_in_float32(output), batch)[0].sum()
+        with torch.autocast(images.device.type, enabled=False):  # Half precision cannot tell overlaps apart.
+            total: Tensor = self.criterion(_in_float32(output), batch)[0].sum()
         return total / len(images)
 
     def expect(self, length: float, side: int) -> None:
@@ -72,7 +71,6 @@ class Yolo(nn.Module):
     def save(self, folder: Path, side: int) -> None:
         weights = {name: value.contiguous() for name, value in self.model.state_dict().items()}
         (folder / WEIGHTS).write_bytes(save(weights))
-        self.model.fuse(verbose=False)
         with warnings.catch_warnings(action="ignore"):
             # The tracing exporter takes a second where the default one takes fifteen.
             torch.onnx.export(
@@ -112,11 +110,12 @@ class FasterRcnn(nn.Module):
             {"boxes": box_convert(own[:, :4], "cxcywh", "xyxy"), "labels": torch.ones_like(own[:, 4]).long()}
             for own in boxes
         ]
-        with autocast():
-            return torch.stack(list(self.model(list(self.prepare(images)), targets).values())).sum()
+        return torch.stack(list(self.model(list(self.prepare(images)), targets).values())).sum()
 
 
-def build_network(name: str, classes: int, side: int, length: float, tiled: bool) -> Yolo | FasterRcnn:
+def build_network(
+    name: str, classes: int, side: int, length: float, tiled: bool, pretrained: bool
+) -> Yolo | FasterRcnn:
     """A network to train, for boxes of about `length` pixels."""
     if name == FASTER_RCNN:
         return FasterRcnn(side)
@@ -125,12 +124,12 @@ def build_network(name: str, classes: int, side: int, length: float, tiled: bool
         model = DetectionModel(start.yaml, nc=classes, verbose=False)
         model.load(start, verbose=False)
         return Yolo(model)
-    if not re.fullmatch(r"yolo(v5|v8|11)[nsmlx]", name):
-        raise InputError(
-            f"There is no detector '{name}'. Name yolov5, yolov8 or yolo11 with a size (n, s, m, l or x), "
-            "as in yolo11n, or a .pt file."
-        )
-    network = Yolo(DetectionModel(f"{name}.yaml", nc=classes, verbose=False), edges=not tiled)
+    if name == TILE_MODEL:
+        network = Yolo(DetectionModel(TILE_YOLO | {"reg_max": side // 8}, nc=classes, verbose=False))
+    elif ULTRALYTICS_NAME.fullmatch(name):
+        network = Yolo(DetectionModel(f"{name}.yaml", nc=classes, verbose=False), edges=not tiled)
+    else:
+        network = Yolo(BackboneYolo(name, classes, max(8, side // 20), pretrained), edges=not (pretrained or tiled))
     network.expect(length, side)
     return network
 
@@ -150,8 +149,16 @@ def read_checkpoint(path: Path) -> tuple[Yolo, list[str], int]:
 
 def load_network(folder: Path) -> Yolo:
     """A detector folder's network in torch, ready to predict."""
-    info, weights = read_info(folder), load_file(folder / WEIGHTS)
-    model = DetectionModel(info.architecture, nc=len(info.classes), verbose=False)
+    info = read_info(folder)
+    try:
+        weights = load_file(info.intact(folder / WEIGHTS))
+    except SafetensorError as error:
+        raise InputError(f"{folder / WEIGHTS} is damaged: {error}.") from error
+    model: Any
+    if "timm" in info.architecture:
+        model = BackboneYolo(info.architecture["timm"], len(info.classes), info.architecture["reg_max"], False)
+    else:
+        model = DetectionModel(info.architecture, nc=len(info.classes), verbose=False)
     if not any(".bn." in name for name in weights):
         model.fuse(verbose=False)
     model.load_state_dict(weights)

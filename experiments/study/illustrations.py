@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mozzie.config.settings import Settings
+from mozzie.detection.detector import Detector
+from mozzie.detection.sheet import SHEET
+from mozzie.experiments.detectors.training import found_sheet
 from mozzie.experiments.job import stored
 from mozzie.experiments.reporting import picture_finder, sample_gallery
 from mozzie.experiments.study.study import Study
@@ -12,6 +16,7 @@ from mozzie.files import digest
 from mozzie.report.content import Gallery, Report
 from mozzie.tables.writing import write_table
 from mozzie.terminal import say
+from mozzie.tracking.drawing import save_picture
 
 
 def illustrations(study: Study, report: Report, featured: str) -> dict[str, Any]:
@@ -22,6 +27,8 @@ def illustrations(study: Study, report: Report, featured: str) -> dict[str, Any]
     fields: dict[str, Any] = {"galleries": [], "extra_tables": _published(study, names) | _detectors(study)}
     if inputs.level != "video":
         fields |= {"galleries": [sample_gallery(inputs)], "picture_of": picture_finder(inputs)}
+    if settings.media == "photos":
+        _draw_finds(study, settings)
     if curve := study.folder.result(featured, 0).summary.get("learning_curve"):
         fields["learning_curve"] = pd.DataFrame(curve)
     explained = study.folder.result(featured, 0).folder / "explained.npz"
@@ -34,6 +41,13 @@ def illustrations(study: Study, report: Report, featured: str) -> dict[str, Any]
         if behaviour := study.dataset.behaviour(study.experiment.settings[name]):
             return fields | behaviour
     return fields
+
+
+def _draw_finds(study: Study, settings: Settings) -> None:
+    """What the detector finds in photos of the first fold's test groups."""
+    if SHEET in study.outputs and (folder := study.dataset.detector(settings)):
+        rows = study.dataset.rows[study.dataset.folds[0] == "test"]
+        save_picture(found_sheet(Detector(folder, threads=1), rows), study.folder.path / SHEET)
 
 
 def _embeddings(arrays: Any, classes: dict[str, list[str]]) -> dict[str, tuple[np.ndarray, list[str]]]:
@@ -72,7 +86,9 @@ def _detectors(study: Study) -> dict[str, pd.DataFrame]:
 
         train, val, test = (rows[study.dataset.folds[0] == role] for role in ("train", "val", "test"))
         with study.stopwatch.stage("detector table"):
-            table = compare_detectors(train, val, test, base.detector, study.compared_detectors, base.seed)
+            table = compare_detectors(
+                train, val, test, base.detector, study.compared_detectors, base.seed, base.pretrained
+            )
         write_table(table.assign(marks="; ".join(study.marks)), path)
         study.folder.update(detectors=stamp)
         say(f"Detectors, on the first fold ({', '.join(study.marks) or 'test groups'}):")

@@ -10,7 +10,7 @@ from mozzie.cli.options import Out, Profile, Set, names_in, overrides_of
 
 
 def detector(
-    data: Annotated[Path, Argument(metavar="DATA", help="A table with boxes, a YOLO folder, or videos.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="Photos or videos, with boxes or without.")],
     out: Out,
     profile: Profile = None,
     compare: Annotated[str, Option(metavar="M1,M2", help="Also train these models, for a table.")] = "",

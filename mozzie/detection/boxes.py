@@ -43,6 +43,29 @@ def suppress(detections: Boxes, limit: float) -> Boxes:
     return detections.take(np.asarray(kept, dtype=int), axis=0)
 
 
+def one_box_each(detections: Boxes, shared: float = 0.5, *, averaged: bool = False) -> Boxes:
+    """One box per insect, best first. Plain NMS would leave a box around the body inside the box around the legs."""
+    left = detections[(detections[:, 2:4] > 0).all(1)]
+    left = left[np.argsort(-left[:, 4], kind="stable")]
+    found = [np.zeros((0, 6))]
+    while len(left):
+        best = left[:1].copy()
+        if averaged:
+            agreeing = left[overlaps(best, left)[0] > 0.6]
+            best[0, :4] = np.average(agreeing[:, :4], axis=0, weights=agreeing[:, 4] ** 2 + 1e-12)
+        found.append(best)
+        left = left[1:][overlaps(left[:1], left[1:], of_smaller=True)[0] < shared]
+    return np.vstack(found)
+
+
+def window(picture: Picture, centre: Boxes, side: float) -> tuple[Picture, tuple[int, int]]:
+    """A square around `centre`, moved and cut to lie inside the picture, and its top left corner."""
+    size = np.array(picture.shape[1::-1])
+    width, height = np.minimum(size, max(2, round(side)))
+    left, top = (centre - side / 2).round().clip(0, size - (width, height)).astype(int).tolist()
+    return picture[top : top + height, left : left + width], (left, top)
+
+
 def letterbox(
     picture: Picture, side: int, resize: Callable[[Picture, int, int], Picture] | None = None
 ) -> tuple[Picture, tuple[int, int], tuple[int, int]]:
@@ -62,7 +85,12 @@ def shrunk(picture: Picture, width: int, height: int) -> Picture:
     return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
 
 
+def resized(picture: Picture, width: int, height: int) -> Picture:
+    """`shrunk` would enlarge a picture into blocks."""
+    return shrunk(picture, width, height) if width < picture.shape[1] else cv2.resize(picture, (width, height))
+
+
 def zoomed(picture: Picture, zoom: float) -> Picture:
     if zoom == 1:
         return picture
-    return shrunk(picture, max(1, round(picture.shape[1] * zoom)), max(1, round(picture.shape[0] * zoom)))
+    return resized(picture, max(1, round(picture.shape[1] * zoom)), max(1, round(picture.shape[0] * zoom)))

@@ -10,8 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mozzie import parallel
-from mozzie.detection.boxes import Boxes, Picture, clipped, letterbox, overlaps, suppress, transformed, zoomed
+from mozzie.detection.boxes import (
+    Boxes,
+    Picture,
+    clipped,
+    corners,
+    letterbox,
+    one_box_each,
+    overlaps,
+    resized,
+    suppress,
+    transformed,
+    zoomed,
+)
 from mozzie.detection.detector_card import GRAPH, INFO, DetectorInfo, read_info
+from mozzie.detection.searching import search
 from mozzie.files import digest, file_digest
 from mozzie.graphs import open_graph
 from mozzie.media.photos import read_photo
@@ -33,22 +46,53 @@ class Finder:
         # A tile answers for its core. The margin lets it see all of an animal that is centred there.
         self.margin = info.image_size // 8
         self.core = info.image_size - 2 * self.margin
+        # The shorter side down to which a photo may be reduced as it is decoded, for `detect` and for `detect_all`.
+        self.decoding_side = info.span or info.image_size * (4 if info.close_ups else 1)
+        self.counting_side = info.span or info.image_size * (9 if info.close_ups else 2)
 
     def detect(self, rgb: Picture, threshold: float | None = None) -> NDArray[np.float32]:
-        """[n, 6]: cx, cy, w, h as fractions, confidence and class, best first."""
+        """[n, 6]: cx, cy, w, h as fractions, confidence and class, best first.
+
+        In a photo, it may stop looking once it has found several. `detect_all` does not.
+        """
+        return self._detect(rgb, threshold, thorough=False)
+
+    def detect_all(self, photo: Path | Picture, threshold: float | None = None) -> NDArray[np.float32]:
+        """Every insect in a photo of any size, in the form of `detect`."""
+        rgb = read_photo(photo, self.counting_side) if isinstance(photo, Path) else photo
+        return self._detect(rgb, threshold, thorough=True)
+
+    def _detect(self, rgb: Picture, threshold: float | None, thorough: bool) -> NDArray[np.float32]:
         threshold = self.info.threshold if threshold is None else threshold
         if self.info.tiled:
-            picture = self.prepare(rgb)
-            height, width = picture.shape[:2]
-            found = self.detect_cores(picture, self.grid(width, height), threshold)
-            found = transformed(clipped(found, width, height), (1 / width, 1 / height))
+            rgb = self.prepare(rgb)
+            found = self.detect_cores(rgb, self.grid(*rgb.shape[1::-1]), threshold)
+        elif self.info.span:
+            found = self.detect_tiles(rgb, self.info.span, threshold)
         else:
-            found = _one_box_each(self._photo_candidates(rgb), threshold)
-        return found.astype(np.float32)
+            found = search(self, rgb, thorough) if self.info.close_ups else self.detect_whole(rgb, threshold)
+        height, width = rgb.shape[:2]
+        found = clipped(found[found[:, 4] >= threshold], width, height)
+        return transformed(found, (1 / width, 1 / height)).astype(np.float32)
 
-    def detect_all(self, photo: Path | Picture) -> NDArray[np.float32]:
-        """Every insect in a photo of any size, as `detect` gives them."""
-        return self.detect(read_photo(photo, self.image_size) if isinstance(photo, Path) else photo)
+    def detect_whole(self, rgb: Picture, threshold: float) -> Boxes:
+        """Detections, in pixels, from one look at the whole picture."""
+        found = _with_best_class(self._photo_candidates(rgb))
+        return transformed(one_box_each(found[found[:, 4] >= threshold], averaged=True), rgb.shape[1::-1])
+
+    def detect_tiles(self, rgb: Picture, span: float, threshold: float) -> Boxes:
+        """Detections, in pixels, from overlapping tiles of the picture with its longer side brought to `span`."""
+        picture = zoomed(rgb, span / max(rgb.shape[:2]))
+        height, width = picture.shape[:2]
+        found = self.detect_cores(picture, self.grid(width, height), threshold)
+        # Two tiles may each see a part of an insect that is longer than their margins. It gets a tile of its own.
+        own_core = np.tile(found[:, :2] // self.core * self.core + self.core / 2, 2)
+        cut = (np.abs(corners(found) - own_core) > self.image_size / 2 - 2 * CORE_SLACK).any(1)
+        centred = (found[cut, :2] - self.core / 2).clip(0).astype(int).tolist()
+        again = self.detect_cores(picture, centred, threshold)
+        found = np.vstack([found[~cut], again[(overlaps(again, found[cut], of_smaller=True) > 0.5).any(1)]])
+        found = one_box_each(clipped(found, width, height), 0.7)
+        return transformed(found, (rgb.shape[1] / width, rgb.shape[0] / height))
 
     def class_scores(self, rgb: Picture) -> NDArray[np.float32]:
         """The class probabilities of a photo's best box, however weak that box is."""
@@ -84,7 +128,7 @@ class Finder:
         return suppress(detections[inside], TILE_OVERLAP_LIMIT)
 
     def _photo_candidates(self, rgb: Picture) -> Boxes:
-        square, (width, height), (left, top) = letterbox(rgb, self.image_size)
+        square, (width, height), (left, top) = letterbox(rgb, self.image_size, resized if self.info.close_ups else None)
         candidates = transformed(self._run(square[None])[0], (1 / width, 1 / height), (-left / width, -top / height))
         return clipped(candidates, 1, 1)
 
@@ -100,7 +144,9 @@ class Detector(Finder):
         self.folder = Path(folder)
         info = read_info(self.folder)
         # One photo is too little work to share out: callers run several at once.
-        session = open_graph(self.folder / GRAPH, threads or (min(8, parallel.cores()) if info.tiled else 1))
+        session = open_graph(
+            info.intact(self.folder / GRAPH), threads or (min(8, parallel.cores()) if info.tiled or info.span else 1)
+        )
         super().__init__(info, lambda images: session.run(None, {"images": images})[0])
 
     @cached_property
@@ -112,18 +158,3 @@ class Detector(Finder):
 def _with_best_class(candidates: Boxes) -> Boxes:
     scores = candidates[:, 4:]
     return np.column_stack([candidates[:, :4], scores.max(1), scores.argmax(1)])
-
-
-def _one_box_each(candidates: Boxes, threshold: float) -> Boxes:
-    """One box per insect. Plain NMS would leave a box around the body inside the box around the legs."""
-    left = _with_best_class(candidates)
-    left = left[(left[:, 4] >= threshold) & (left[:, 2:4] > 0).all(1)]
-    left = left[np.argsort(-left[:, 4], kind="stable")]
-    found = [np.zeros((0, 6))]
-    while len(left):
-        best = left[:1].copy()
-        agreeing = left[overlaps(best, left)[0] > 0.6]
-        best[0, :4] = np.average(agreeing[:, :4], axis=0, weights=agreeing[:, 4] ** 2 + 1e-12)
-        found.append(best)
-        left = left[1:][overlaps(left[:1], left[1:], of_smaller=True)[0] < 0.5]
-    return np.vstack(found)

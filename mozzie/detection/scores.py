@@ -13,7 +13,8 @@ _OVERLAPS = np.linspace(0.5, 0.95, 10)
 
 
 def score_boxes(found: Sequence[Boxes], true: Sequence[Boxes], threshold: float) -> dict[str, float]:
-    """Precision and recall at `threshold` and an overlap of 0.5, and mAP by COCO's 101-point rule."""
+    """Precision and recall at `threshold` and an overlap of 0.5, mAP by COCO's 101-point rule, and the median
+    picture's counting error."""
     confidence, hits = _ranked_hits(found, true)
     total = max(1, sum(map(len, true)))
     kept = hits[confidence >= threshold, 0]
@@ -28,6 +29,7 @@ def score_boxes(found: Sequence[Boxes], true: Sequence[Boxes], threshold: float)
         "recall": float(kept.sum() / total),
         "mAP50": float(areas[0]),
         "mAP50-95": float(np.mean(areas)),
+        "count_error": float(np.median(count_errors(found, true, threshold))),
     }
 
 
@@ -38,6 +40,21 @@ def best_threshold(found: Sequence[Boxes], true: Sequence[Boxes]) -> float:
     kept = confidence >= cuts[:, None]
     f1 = 2 * (kept & hits[:, 0]).sum(1) / np.maximum(1, kept.sum(1) + sum(map(len, true)))
     return round(float(np.median(cuts[f1 >= f1.max() - 0.005])), 3)
+
+
+def counting_threshold(found: Sequence[Boxes], true: Sequence[Boxes]) -> float:
+    """The cut-off at which counts come closest. The best F1 may be had with a fifth too many or too few."""
+    cuts = np.linspace(0.05, 0.6, 56)
+    # Capped, or a few half-labelled pictures would make all the others count too few.
+    errors = [count_errors(found, true, cut).clip(max=0.3).mean() for cut in cuts]
+    return round(float(cuts[np.argmin(errors)]), 3)
+
+
+def count_errors(found: Sequence[Boxes], true: Sequence[Boxes], threshold: float) -> NDArray[np.float64]:
+    """How far each picture's count is off, as a share of the true one."""
+    counts = np.array([(detections[:, 4] >= threshold).sum() for detections in found])
+    right = np.array([len(boxes) for boxes in true])
+    return np.asarray(np.abs(counts - right) / np.maximum(right, 1))
 
 
 def constant_box(true: Sequence[Boxes]) -> Boxes:

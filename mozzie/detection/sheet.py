@@ -8,6 +8,7 @@ import numpy as np
 from mozzie.detection.boxes import Boxes, Picture, corners, transformed
 
 TRUE_COLOUR, FOUND_COLOUR = (0, 200, 0), (255, 0, 80)
+SHEET = "samples.png"
 _WIDTH = 1440
 
 

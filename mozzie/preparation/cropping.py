@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from mozzie.detection.boxes import Boxes, Picture, letterbox
 from mozzie.detection.detector import Detector
+from mozzie.detection.detector_card import GUESSED
 from mozzie.media.photos import photo_size, read_photo
 
 type Box = tuple[float, float, float, float]  # cx, cy, w, h as fractions of the upright photo
@@ -16,6 +18,7 @@ WHOLE: Box = (0.5, 0.5, 1.0, 1.0)
 
 # A first decode this many times the input's side serves the detector and, for most boxes, the crop too.
 _FIRST_DECODE = 3
+_RIVAL = 0.75  # Of the best find's confidence. A finder's weaker finds are no reason to refuse a photo.
 
 
 class Crop(NamedTuple):
@@ -24,12 +27,21 @@ class Crop(NamedTuple):
     picture: Picture | None = None
 
 
-def crop_photo(photo: Path | Picture, size: int, box: Box | None = None, detector: Detector | None = None) -> Crop:
-    """Crop to `box`; without one, to what the detector finds; without either, take the whole photo."""
-    first_side = max(_FIRST_DECODE * size, detector.image_size if detector else 0)
+def crop_photo(
+    photo: Path | Picture, size: int, box: Box | None = None, detector: Detector | None = None, labelled: bool = False
+) -> Crop:
+    """Crop to `box`; without one, to what the detector finds; without either, take the whole photo.
+
+    A finder that was learnt without boxes must do no worse than none. Where it finds nothing the photo stays whole,
+    and in a `labelled` photo, which is known to show its insect, its best find is taken.
+    """
+    first_side = max(_FIRST_DECODE * size, detector.decoding_side if detector else 0)
     rgb = read_photo(photo, first_side) if isinstance(photo, Path) else photo
     if box is None and detector:
         found = detector.detect(rgb)
+        if detector.info.trained_on == GUESSED:
+            found = found[found[:, 4] >= _RIVAL * found[0, 4]] if len(found) else np.array([WHOLE], np.float32)
+            found = found[:1] if labelled else found
         if len(found) != 1:
             return Crop("several" if len(found) else "no_mosquito")
         cx, cy, w, h = found[0, :4].tolist()

@@ -43,7 +43,7 @@ def prepare_photos(samples: Samples, size: int, detector: Detector | None, use_b
     def piece(path: Path, position: int) -> Piece:
         box, status, pictures = boxes[position], "ok", []
         if is_cached or (detector and not box):
-            crop = crop_photo(path, size, box, detector)
+            crop = crop_photo(path, size, box, detector, labelled=use_boxes)
             box, status, pictures = crop.box, crop.status, [crop.picture] * (is_cached and crop.picture is not None)
         return np.array(pictures), {"status": status, "frames": [NO_FRAME] * (status == "ok"), "box": box}
 
