@@ -128,6 +128,26 @@ def test_joined_recordings_keep_one_size_and_a_rising_clock(tmp_path):
     assert [frame.time for frame in frames] == pytest.approx(np.arange(40) / 25)
 
 
+@pytest.mark.parametrize("second_start", [0, 90_000])
+def test_time_goes_on_across_a_join(tmp_path, capsys, second_start):
+    first = counting(tmp_path / "first.ts", 4, stamps=[0, 1, 2, 10], options={"bf": "0"})
+    second = counting(tmp_path / "second.ts", 3, stamps=[second_start + n for n in (0, 1, 5)], options={"bf": "0"})
+    (joined := tmp_path / "joined.ts").write_bytes(first.read_bytes() + second.read_bytes())
+    frames = list(stream_frames(joined))
+    assert [frame.time * 25 for frame in frames] == pytest.approx([0, 1, 2, 10, 11, 12, 16])
+    assert [frame.recording for frame in frames] == [0, 0, 0, 0, 1, 1, 1]
+    assert "damaged" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("how", [{}, {"codec": "mjpeg", "pixels": "yuvj420p"}, {"pixels": "yuv420p10le"}])
+def test_grey_frames_span_black_to_white_at_any_size(tmp_path, how):
+    ramp = np.broadcast_to(np.linspace(0, 255, 66).astype(np.uint8)[:, None], (48, 66, 3)).copy()
+    path = write(tmp_path / "a.mkv", [ramp], **how)
+    for times in 0, 2:
+        expected = videos.halved(ramp[..., 0].copy(), times)
+        np.testing.assert_allclose(next(stream_frames(path, grey=True, halvings=times)).pixels, expected, atol=6)
+
+
 def test_cut_off_video_gives_what_is_left_whatever_its_header_says(tmp_path, capsys):
     noise = np.random.default_rng(0).integers(0, 256, (60, 48, 64, 3), dtype=np.uint8)
     path = write(tmp_path / "a.mp4", noise, muxer={"movflags": "faststart"})

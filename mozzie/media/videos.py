@@ -7,18 +7,22 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from itertools import dropwhile, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
 from mozzie.errors import InputError
 from mozzie.media.frame_index import FrameIndex, index_from_packets, index_from_table
 
 MAX_FRAME_PIXELS = 100_000_000
+_LONGEST_PAUSE = 10.0  # Seconds. In a broadcast stream, a longer one is the clock of another recording.
+_CHEAP_PIXELS = 400_000_000  # So many decode in well under a second.
+_HAS_GREY_PLANE = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")
 
 # No playlists and no protocols: a file cannot send the decoder to other files or to the network.
 _LOCAL_ONLY = {
@@ -31,6 +35,7 @@ class Frame(NamedTuple):
     number: int
     time: float | None  # Seconds since the first frame; None where the file does not say.
     pixels: NDArray[np.uint8]  # [height, width, 3] RGB, or [height, width] grey
+    recording: int = 0  # Rises at each place where another recording was joined on.
 
 
 class VideoInfo(NamedTuple):
@@ -51,10 +56,33 @@ def count_frames(path: Path) -> int:
         return video.index.total
 
 
-def stream_frames(path: Path, *, grey: bool = False, start: int = 0) -> Iterator[Frame]:
-    """Every frame from number `start` on."""
+def stream_frames(path: Path, *, grey: bool = False, start: int = 0, halvings: int = 0) -> Iterator[Frame]:
+    """Every frame from number `start` on, `halved` so many times."""
     with _opened(path) as video:
+        video.halvings = halvings
         yield from video.stream_from(start, grey)
+
+
+def halved(pixels: NDArray[Any], times: int) -> NDArray[Any]:
+    """Each time, an odd last row or column goes, so that positions scale exactly."""
+    for _ in range(times):
+        height, width = (side // 2 for side in pixels.shape[:2])
+        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    return pixels
+
+
+def survey_frames(path: Path, count: int) -> list[Frame]:
+    """About `count` grey frames from all over the video. Those of a long one lie just after its keyframes, since
+    frames at even intervals could cost as much as decoding it all."""
+    with _opened(path) as video:
+        total, starts = video.index.total, np.array([keyframe.number for keyframe in video.index.keyframes])
+        # Uneven, so as not to fall in step with a flicker or a blinking light.
+        places = (np.arange(count) + np.arange(count) * 0.618034 % 0.8) / (count - 0.2)
+        numbers = places * total
+        if len(starts) >= 4 and total * video.size[0] * video.size[1] > _CHEAP_PIXELS:
+            start = starts[np.searchsorted(starts, numbers, "right") - 1]
+            numbers = start + (numbers - start) * min(0.15, 8 * count / total)
+        return list(video.pick(range(total) if total <= count else np.unique(numbers.astype(int)).tolist(), True))
 
 
 def sample_frames(path: Path, count: int, *, grey: bool = False) -> list[Frame]:
@@ -103,14 +131,20 @@ class _Video:
         # FFmpeg makes up 25 fps for a bare stream. Only a rate written in the stream itself is true.
         motion_jpeg = container.format.name in ("mjpeg", "jpeg_pipe")
         bare = motion_jpeg or bool(container.format.flags & av.format.Flags.no_timestamps.value)
-        rate = None if motion_jpeg else codec.framerate if bare else stream.average_rate or stream.guessed_rate
+        # A broadcast stream may be recordings joined end to end, and its mean rate is then nonsense.
+        self.joinable = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        stated = stream.guessed_rate if self.joinable else stream.average_rate or stream.guessed_rate
+        rate = None if motion_jpeg else codec.framerate if bare else stated
         self.rate = float(rate) if rate else None
         # AVI has only the order of decoding. FFmpeg works out the order of showing for MPEG-4, but not for H.264.
         self.stamped = not bare and not (
             container.format.name == "avi" and codec.has_b_frames and codec.name != "mpeg4"
         )
         self.origin: int | None = None  # The first frame's timestamp
-        self.last_time = -1.0
+        self.last_number, self.last_time = 0, 0.0
+        self.lost_time = 0.0  # What the file's clock lacks, after joins.
+        self.recording = 0
+        self.halvings = 0
         self.packets_read = 0
         self.queue = self.packets()
         self.reformatter = VideoReformatter()
@@ -156,18 +190,27 @@ class _Video:
     def packets(self) -> Iterator[av.Packet[av.VideoStream]]:
         """The packets from the next keyframe on, to the end of the file or to where it was cut off."""
         damaged = None  # Held back, since half a last packet costs the frames that the decoder is working on.
+        suspect = None  # The last packets before a join are flagged too, but are whole.
         try:
             for packet in dropwhile(lambda packet: not packet.is_keyframe, self.container.demux(self.stream)):
+                if suspect is not None and packet.is_keyframe:
+                    if not self._is_join(((packet.dts or 0) - (suspect.dts or 0)) * self.tick):
+                        _warn_of_damage(self.path)
+                    suspect = None
                 if packet.size and damaged is not None:
                     yield damaged
                 if packet.is_corrupt:
-                    _warn_of_damage(self.path)
-                    damaged = packet
+                    damaged = suspect = packet
                 elif packet.size:
                     damaged = None
                     yield packet
         except av.InvalidDataError, av.EOFError:
             _warn_of_damage(self.path)
+        if suspect is not None:
+            _warn_of_damage(self.path)
+
+    def _is_join(self, pause: float) -> bool:
+        return self.joinable and not 0 <= pause <= max(_LONGEST_PAUSE, 10 / (self.rate or 1))
 
     def _seek(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
         keyframes, number = self.index.keyframes, self.index.keyframes[key].number
@@ -213,21 +256,34 @@ class _Video:
         return frames
 
     def _time(self, number: int, frame: av.VideoFrame) -> float | None:
-        """By the frame's timestamp for as long as those rise, and else by the rate."""
+        """By the frame's timestamp for as long as those rise, and else by the rate. Time goes on across a join."""
+        due = self.last_time + (number - self.last_number) / self.rate if self.rate else None
+        time = due
         if self.stamped and frame.pts is not None:
-            time = (frame.pts - (self.origin or 0)) * self.tick
-            self.stamped, self.last_time = time >= self.last_time, time
-            if self.stamped:
-                return time
-        return number / self.rate if self.rate else None
+            time = (frame.pts - (self.origin or 0)) * self.tick + self.lost_time
+            if due is not None and number == self.last_number + 1 and self._is_join(time - self.last_time):
+                self.lost_time, self.recording, time = self.lost_time + due - time, self.recording + 1, due
+            elif time < self.last_time:
+                self.stamped, time = False, due
+        self.last_number, self.last_time = number, time or 0.0
+        return time
 
     def _convert(self, number: int, frame: av.VideoFrame, grey: bool) -> Frame:
-        converted = self.reformatter.reformat(frame, *self.size, "gray" if grey else "rgb24", threads=1)
-        # The decoder may still need a frame that took no conversion.
-        pixels = converted.to_ndarray().copy() if converted is frame else converted.to_ndarray()
+        direct = grey and frame.format.name in _HAS_GREY_PLANE and (frame.width, frame.height) == self.size
+        if direct:  # Several times faster than FFmpeg's conversion.
+            plane = frame.planes[0]
+            pixels = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+        else:
+            pixels = self.reformatter.reformat(frame, *self.size, "gray" if grey else "rgb24", threads=1).to_ndarray()
         if frame.interlaced_frame:  # Two moments in one frame would show each animal twice.
             pixels = pixels[::2].repeat(2, axis=0)[: len(pixels)]
-        return Frame(number, self._time(number, frame), np.ascontiguousarray(_upright(pixels, frame), dtype=np.uint8))
+        pixels = halved(_upright(pixels, frame), self.halvings)
+        if direct and "yuvj" not in frame.format.name and frame.color_range != ColorRange.JPEG:
+            pixels = cv2.addWeighted(pixels, 255 / 219, pixels, 0, -16 * 255 / 219)
+        else:
+            pixels = pixels.copy()  # The decoder may still need a frame that took no conversion.
+        time = self._time(number, frame)
+        return Frame(number, time, np.asarray(pixels, np.uint8), self.recording)
 
     def _empty(self) -> InputError:
         return InputError(f"Cannot read the video {self.path}: none of its frames decodes.")
