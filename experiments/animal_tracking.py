@@ -1,27 +1,34 @@
-"""`mozzie track`: tracks, statistics, an overlay and a heat-map for each video."""
+"""`mozzie track`: tracks, statistics, a verdict and pictures for each video."""
 
 import math
 import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from mozzie.config.detection import DetectorSettings
+from mozzie.config.documents import validate
+from mozzie.config.view import ViewSettings
 from mozzie.detection.detector import Detector
+from mozzie.detection.shapes import Shape, bounds_of
 from mozzie.errors import InputError
-from mozzie.experiments.detectors.training import bootstrap_detector, given_detector
 from mozzie.files import atomic, require_folder
-from mozzie.media.finding import VIDEO_SUFFIXES, find_media
+from mozzie.media.finding import TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.media.videos import count_frames, probe
+from mozzie.outputs import replacing
+from mozzie.tables.reading import read_table
 from mozzie.tables.writing import as_text, write_table
 from mozzie.terminal import progress_bar, say, warn
-from mozzie.tracking.drawing import write_heat_map, write_overlay
+from mozzie.tracking.drawing import first_picture, write_detections, write_heat_map, write_overlay
 from mozzie.tracking.kinematics import statistics
 from mozzie.tracking.tracks import Tracks, find_tracks
+
+_PICTURES = {"detections": "png", "occupancy": "png", "overlays": "mp4"}
+_SHAPE_COLUMNS = ["left", "top", "width", "height"], ["x", "y", "radius"], ["shape"]
 
 
 def track(
@@ -30,6 +37,9 @@ def track(
     *,
     detector: str | Path | None = None,
     method: Literal["detector", "motion"] = "detector",
+    region: str | Shape | None = None,
+    arenas: str | Path | Sequence[Shape] | None = None,
+    animals: int | None = None,
     scale: float | None = None,
     frame_rate: float | None = None,
     overlay: bool = True,
@@ -37,48 +47,75 @@ def track(
 ) -> pd.DataFrame:
     """Track the animals in `videos`, which are files or folders, and return the statistics, a row per video.
 
-    `scale` is in millimetres per pixel. `frame_rate` replaces the files' own timing. With no `detector` (a folder or
-    a .pt file), one is learnt from the videos with `settings`. `out` gets `tracks.csv`, `statistics.csv`, and for each
-    video a heat-map in `occupancy/` and a copy with the tracks drawn on it in `overlays/`.
+    `region` is a shape, and `arenas` a grid such as "6x8", shapes, or a table of shapes. `animals` is the number in
+    each arena. `scale` is in millimetres per pixel. `frame_rate` replaces the files' own timing. With no `detector`
+    (a folder or a .pt file), one is learnt from the videos with `settings`. docs/tracking.md lists what `out` gets.
     """
     out = Path(out)
     require_folder(out)
-    _check_call(detector, method, {"scale": scale, "frame rate": frame_rate})
+    _check_call(detector, method)
+    table = Path(str(arenas)) if str(arenas).lower().endswith(tuple(TABLE_SUFFIXES)) else None
+    given = {"region": region, "arenas": _shapes_in(table) if table else arenas, "animals": animals}
+    view = validate(ViewSettings, given | {"scale": scale, "frame_rate": frame_rate}, "track")
     paths = _video_files(videos, out)
     for path in paths:
         if not probe(path).rate and not frame_rate:
             warn(f"{path} does not state its frame rate, so its times are blank and its statistics count in frames.")
-    finder = None
-    if detector:
-        finder = Detector(given_detector(DetectorSettings(weights=str(detector)), "videos"))
-    elif method == "detector":
-        say("No detector was given, so one is learnt from the animals that move.")
-        finder = Detector(bootstrap_detector(paths, settings or DetectorSettings()))
+    kinds = list(_PICTURES.items())[: 2 + overlay]
+    pictures = [[out / kind / f"{name}.{suffix}" for kind, suffix in kinds] for name in _output_names(paths)]
+    targets = [out / f"{name}.csv" for name in ("tracks", "statistics", "arenas")]
 
-    found, summary = {}, []
-    with progress_bar() as bar:
-        task = bar.add_task("Tracking", total=sum(map(count_frames, paths)))
-        for path, name in zip(paths, _output_names(paths), strict=True):
-            tracks = found[str(path)] = find_tracks(path, finder, frame_rate, partial(bar.advance, task))
-            summary.append({"video": str(path), **_summary(path, tracks, scale)})
-            write_heat_map(path, tracks, out / "occupancy" / f"{name}.png")
-            if overlay:
-                write_overlay(path, tracks, out / "overlays" / f"{name}.mp4")
-    _write_tracks(found, out / "tracks.csv")
-    table = pd.DataFrame(summary)
-    write_table(table, out / "statistics.csv")
+    with replacing([*targets, *(file for own in pictures for file in own)], [*paths, *filter(None, [table])]):
+        finder = _detector(paths, detector, settings, view) if method == "detector" else None
+        found, summaries, by_arena = {}, [], []
+        with progress_bar() as bar:
+            task = bar.add_task("Tracking", total=sum(map(count_frames, paths)))
+            for path, (detections, heat_map, *film) in zip(paths, pictures, strict=True):
+                tracks = found[str(path)] = find_tracks(path, view, finder, partial(bar.advance, task))
+                whole, *parts = _summaries(path, tracks, scale)
+                summaries.append(whole)
+                by_arena += parts
+                first = first_picture(path, tracks)
+                write_detections(first, tracks, detections)
+                write_heat_map(first, tracks, heat_map)
+                if film:
+                    write_overlay(path, tracks, *film)
+        _write_tracks(found, targets[0], with_arenas=bool(view.arenas))
+        write_table(pd.DataFrame(summaries), targets[1])
+        write_table(pd.DataFrame(by_arena), targets[2])
     say(f"Wrote the tracks and statistics of {len(paths)} video{'s' * (len(paths) > 1)} to {out}.")
-    return table
+    say(f"The pictures in {out / 'detections'} show what was found.")
+    return pd.DataFrame(summaries)
 
 
-def _check_call(detector: str | Path | None, method: str, numbers: dict[str, float | None]) -> None:
+def _detector(
+    paths: list[Path], given: str | Path | None, settings: DetectorSettings | None, view: ViewSettings
+) -> Detector:
+    from mozzie.experiments.detectors.training import bootstrap_detector, given_detector
+
+    if given:
+        return Detector(given_detector(DetectorSettings(weights=str(given)), "videos"))
+    say("No detector was given, so one is learnt from the animals that move.")
+    return Detector(bootstrap_detector(paths, settings or DetectorSettings(), region=view.region))
+
+
+def _shapes_in(path: Path) -> list[str]:
+    table = read_table(path, expected=[name for names in _SHAPE_COLUMNS for name in names]).rename(columns=str.lower)
+    for names in _SHAPE_COLUMNS:
+        if set(names) <= set(table):
+            return [
+                ",".join(cell.replace(",", ".") if len(row) > 1 else cell for cell in row)
+                for row in table[names].values
+            ]
+    choices = "; ".join(", ".join(names) for names in _SHAPE_COLUMNS)
+    raise InputError(f"The table of arenas {path} needs one of these sets of columns: {choices}.")
+
+
+def _check_call(detector: str | Path | None, method: str) -> None:
     if method not in ("detector", "motion"):
         raise InputError(f"There is no tracking method '{method}'. Choose detector or motion.")
     if detector and method == "motion":
         raise InputError("The method 'motion' uses no detector. Leave out one of the two.")
-    for name, value in numbers.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"The {name} must be a positive number, not {value}.")
 
 
 def _video_files(videos: Sequence[str | Path], out: Path) -> list[Path]:
@@ -105,26 +142,46 @@ def _output_names(paths: list[Path]) -> list[str]:
     return [str(path.resolve().relative_to(shared)) for path in paths]
 
 
-def _summary(path: Path, tracks: Tracks, scale: float | None) -> dict[str, object]:
-    sizes = [(len(rows), int(rows["track"].max()) + 1) for rows in tracks.chunks()]
-    if not sizes:
-        warn(f"No animals were found in {path}, so its statistics are blank.")
-    values = statistics(tracks, scale or 1.0)
-    if not tracks.timed:
-        values["bouts_per_minute"] = values["bout_seconds"] = math.nan
-    return {
-        "frames": tracks.frames,
-        "seconds": tracks.frames / tracks.rate if tracks.timed else math.nan,
-        "animals": sum(rows for rows, _ in sizes) / tracks.frames,
-        "tracks": max((count for _, count in sizes), default=0),
-        **(values if sizes else dict.fromkeys(values, math.nan)),
-        "speed_unit": f"{'mm' if scale else 'px'}/{'s' if tracks.timed else 'frame'}",
-    }
+def _summaries(path: Path, tracks: Tracks, scale: float | None) -> list[dict[str, Any]]:
+    """The video's row, and then each arena's. Statistics are blank where they cannot be trusted."""
+    verdict = tracks.verdict
+    if verdict.status != "ok":
+        warn(f"{path}: {verdict.sentence} Its statistics are blank.")
+    elif verdict.left_out:
+        say(f"{path}: {verdict.sentence}")
+    whole, *parts = measured = statistics(tracks, scale or 1.0)
+    for values in measured:
+        if not tracks.timed:
+            values["bouts_per_minute"] = values["bout_seconds"] = math.nan
+        if verdict.status == "doubtful" or not values["animals"]:
+            values |= dict.fromkeys(values, math.nan) | ({} if verdict.status == "doubtful" else {"animals": 0})
+    unit = f"{'mm' if scale else 'px'}/{'s' if tracks.timed else 'frame'}"
+    rows = [
+        {
+            "video": str(path),
+            "frames": tracks.frames,
+            "seconds": tracks.frames / tracks.rate if tracks.timed else math.nan,
+            "animals": whole["animals"],
+            "tracks": max((int(rows["track"].max()) + 1 for rows in tracks.chunks()), default=0),
+            **whole,
+            "speed_unit": unit,
+            "verdict": verdict.status,
+            "frames_used": verdict.frames_used,
+            "count_steadiness": verdict.steadiness,
+            "left_out": "; ".join(verdict.left_out),
+            "doubts": "; ".join(verdict.doubts),
+        }
+    ]
+    for number, (shape, values) in enumerate(zip(tracks.arenas, parts, strict=True), start=1):
+        left, top, right, bottom = bounds_of(shape, tracks.width, tracks.height)
+        place = {"left": left, "top": top, "width": right - left, "height": bottom - top}
+        rows.append({"video": str(path), "arena": number, **values, "speed_unit": unit, **place})
+    return rows
 
 
-def _write_tracks(found: dict[str, Tracks], target: Path) -> None:
+def _write_tracks(found: dict[str, Tracks], target: Path, *, with_arenas: bool) -> None:
     with atomic(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.write("video,frame,time,track,x,y\n")
+        file.write(f"video,frame,time,track,x,y{',arena' * with_arenas}\n")
         for video, tracks in found.items():
             for rows in tracks.chunks():
                 columns = {
@@ -133,5 +190,6 @@ def _write_tracks(found: dict[str, Tracks], target: Path) -> None:
                     "time": rows["time"].round(6) if tracks.timed else np.nan,
                     "track": rows["track"],
                     **{axis: rows[axis].astype(float).round(2) for axis in "xy"},
+                    **({"arena": rows["arena"] + 1} if with_arenas else {}),
                 }
                 pd.DataFrame(columns).to_csv(file, header=False, index=False, lineterminator="\n")

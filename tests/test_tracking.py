@@ -7,7 +7,8 @@ from tiny import run
 from mozzie.config.view import ViewSettings
 from mozzie.tracking.kinematics import statistics
 from mozzie.tracking.masks import as_input
-from mozzie.tracking.tracks import ROW, Tracks
+from mozzie.tracking.rows import MOMENT, ROW
+from mozzie.tracking.tracks import Tracks
 from mozzie.tracking.trails import draw_trails
 from mozzie.tracking.views import background_picture, video_inputs
 
@@ -19,7 +20,9 @@ def walker(tmp_path, rate):
     rows["frame"], rows["time"], rows["track"] = np.arange(len(time)).repeat(2), time.repeat(2), [0, 1] * len(time)
     rows["x"][::2], rows["y"][::2] = 100 + 20 * (time // 3 * 2 + np.minimum(time % 3, 2)), 200
     rows.tofile(tmp_path / str(rate))
-    return Tracks(tmp_path / str(rate), 400, 400, len(time), 12.0, True, 5.0)
+    moments = np.zeros(len(time), MOMENT)
+    moments["time"] = time
+    return Tracks(tmp_path / str(rate), moments, 400, 400, True, 5.0, None, [(0, 0, 400, 400)], [], None)
 
 
 def film(path, bright):
@@ -36,9 +39,9 @@ def film(path, bright):
 @pytest.mark.parametrize("rate", [4, 8, 60])
 def test_statistics_are_in_real_units_at_any_frame_rate(tmp_path, rate):
     expected = {"mean_speed": 80 / 24, "moving_speed": 10, "speed_variation": 0, "moving_share": 1 / 3, "turning": 0}
-    expected |= {"bouts_per_minute": 10, "bout_seconds": 2, "pause_seconds": 1}
+    expected |= {"bouts_per_minute": 10, "bout_seconds": 2, "pause_seconds": 1, "animals": 2}
     expected |= {"centre_share": 0.5, "wall_share": 0, "corner_share": 0.5}
-    assert statistics(walker(tmp_path, rate), pixel=0.5) == pytest.approx(expected, abs=1e-3)
+    assert statistics(walker(tmp_path, rate), pixel=0.5)[0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_trail_spans_seconds_not_frames(tmp_path):

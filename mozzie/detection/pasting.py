@@ -12,9 +12,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mozzie.detection.blobs import grown
 from mozzie.detection.boxes import Picture, clipped, transformed, zoomed
 from mozzie.detection.examples import Example
-from mozzie.detection.scene import Scene, find_blobs, study_scene
+from mozzie.detection.movers import EDGE
+from mozzie.detection.scene import Scene, study_scene
+from mozzie.detection.shapes import value_at
 from mozzie.errors import InputError
 
 MOST_VIDEOS = 60
@@ -37,7 +40,8 @@ class Stage(NamedTuple):
     bright_animals: bool
     noise: float
     contrast: float
-    length: float
+    length: float  # In the video's pixels.
+    scale: int  # The video's pixels to one of the picture's or the cutouts'.
 
 
 def zoom_for(length: float, tile_size: int) -> float:
@@ -50,7 +54,7 @@ class Paster:
         self, paths: Sequence[Path], side: int, rng: np.random.Generator, region: tuple[float, ...] | None = None
     ) -> None:
         chosen = np.linspace(0, len(paths) - 1, min(len(paths), MOST_VIDEOS)).round().astype(int)
-        stages = [_stage(study_scene(paths[index]), rng) for index in chosen]
+        stages = [_stage(study_scene(paths[index], region), rng) for index in chosen]
         lively = [stage for stage in stages if stage.cutouts]
         if not lively:
             raise InputError(
@@ -64,7 +68,7 @@ class Paster:
         self.zoom = zoom_for(self.length, side)
         # Where little moves, the blobs may be noise, and the resting animals cannot be told from the scene.
         typical = [stage for stage in lively if 0.5 <= stage.contrast / self.contrast <= 2] or lively
-        self.stages = [stage._replace(picture=zoomed(stage.picture, self.zoom)) for stage in typical]
+        self.stages = [stage._replace(picture=zoomed(stage.picture, self.zoom * stage.scale)) for stage in typical]
 
     def draw(self, rng: np.random.Generator) -> Example:
         return self._compose(self.side, int(rng.choice([0, 1, 2, 3, 5, 7], p=[0.15, 0.2, 0.2, 0.2, 0.15, 0.1])), rng)
@@ -98,7 +102,7 @@ class Paster:
         points = stage.clutter if kind < 0.5 else stage.haunts if kind < 0.75 else ()
         centre = rng.uniform(0, size)
         if len(points):
-            centre = points[rng.integers(len(points))] * self.zoom + rng.uniform(-0.4, 0.4, 2) * side
+            centre = points[rng.integers(len(points))] * self.zoom * stage.scale + rng.uniform(-0.4, 0.4, 2) * side
         # Whole pixels keep the scene as sharp as a frame is.
         x, y = centre.clip(0, size - 1).round() + 0.5
         tile = cv2.getRectSubPix(stage.picture, (side, side), (x, y), patchType=cv2.CV_32F)
@@ -108,7 +112,8 @@ class Paster:
         """Paste one animal and give its box, unless the spot is too dark for it to show."""
         cutout = stage.cutouts[rng.integers(len(stage.cutouts))]
         middle = (np.array(cutout.opacity.shape[::-1]) - 1) / 2
-        matrix = cv2.getRotationMatrix2D(middle.tolist(), rng.uniform(0, 360), self.zoom * rng.uniform(0.88, 1.2))
+        angle, size = rng.uniform(0, 360), self.zoom * stage.scale * rng.uniform(0.88, 1.2)
+        matrix = cv2.getRotationMatrix2D(middle.tolist(), angle, size)
         matrix[:, 2] += place - 0.5 - middle
         opacity = cv2.warpAffine(cutout.opacity, matrix, tile.shape, flags=cv2.INTER_CUBIC)
         opacity = (opacity * rng.uniform(0.8, 1.15)).clip(0, 1)
@@ -122,27 +127,21 @@ class Paster:
 
 
 def _stage(scene: Scene, rng: np.random.Generator) -> Stage:
-    cutouts, haunts = [], []
-    for frame in scene.frames if scene.contrast else ():
-        difference = cv2.subtract(scene.background, frame)
-        blobs = find_blobs(difference, scene.threshold)
-        single = (blobs.areas >= 0.55 * scene.area) & (blobs.areas <= 1.6 * scene.area)
-        single &= (blobs.peaks >= 0.6 * scene.contrast) & (blobs.lengths <= 1.8 * scene.length)
-        for index in rng.permutation(np.flatnonzero(single))[: _CUTOUTS_PER_VIDEO // len(scene.frames)]:
-            left, top, width, height = blobs.rectangles[index]
-            window = np.s_[max(0, top - 2) : top + height + 2, max(0, left - 2) : left + width + 2]
-            body = blobs.labels[window] == index + 1
-            tone = float(frame[window][body].min())
-            opacity = difference[window] / np.maximum(scene.background[window] - tone, scene.threshold)
-            opacity *= cv2.dilate(body.view(np.uint8), np.ones((3, 3), np.uint8))
-            cutouts.append(Cutout(opacity.clip(0, 1).astype(np.float32), tone))
-            haunts.append((left + width / 2, top + height / 2))
+    look, seen, empty = scene.look, scene.seen, scene.empty
+    single = (seen.blobs.areas >= 0.55 * look.area) & (seen.blobs.areas <= 1.6 * look.area)
+    single &= (seen.peaks >= 0.6 * look.contrast) & (seen.blobs.lengths <= 1.8 * look.length)
+    single &= value_at(scene.clear, seen.blobs.centres) > 0
+    chosen = rng.permutation(np.flatnonzero(single))[:_CUTOUTS_PER_VIDEO]
+    blobs, cutouts = seen.blobs.only(chosen), []
+    for index, window in enumerate(blobs.windows(2)):
+        frame, body = scene.frames[seen.frames[chosen[index]]][window], blobs.body(index, window, empty)
+        tone = float(frame[body > 0].min())
+        opacity = cv2.subtract(empty[window], frame) / np.maximum(empty[window] - tone, EDGE * look.contrast)
+        cutouts.append(Cutout((opacity * grown(body, 1)).clip(0, 1).astype(np.float32), tone))
 
-    empty = scene.emptied(scene.background)
     # Corner strength is high on specks and low along plain edges, which are easy and would crowd them out.
     strength = cv2.cornerMinEigenVal(empty, 5).clip(0).ravel().astype(float) + 1e-12
     rows, columns = np.divmod(rng.choice(strength.size, 400, p=strength / strength.sum()), empty.shape[1])
     clutter = np.column_stack([columns, rows])
-    return Stage(
-        empty, clutter, np.array(haunts), cutouts, scene.bright_animals, scene.noise, scene.contrast, scene.length
-    )
+    tones = scene.bright_animals, scene.noise, look.contrast
+    return Stage(empty, clutter, blobs.centres, cutouts, *tones, look.length * scene.scale, scene.scale)

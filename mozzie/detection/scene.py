@@ -3,161 +3,167 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mozzie.detection.boxes import Picture
-from mozzie.media.videos import sample_frames
+from mozzie.detection.blobs import Window, grown
+from mozzie.detection.boxes import Picture, shrunk
+from mozzie.detection.fixtures import LIKELY, Spots, find_overlays, find_spots
+from mozzie.detection.movers import EDGE, Look, Sightings, evidence, look_of, quantile, sightings
+from mozzie.detection.shapes import Shape, numbered_map
+from mozzie.detection.steadying import Steadier, in_scene, levelled
+from mozzie.errors import InputError
+from mozzie.media.videos import halved, survey_frames
 
 SAMPLED_FRAMES = 24
 _FAINTEST = 12.0  # Grey levels. Compression moves edges by nearly as much.
-_SMALLEST = 3  # pixels
-
-
-class Blobs(NamedTuple):
-    labels: NDArray[Any]  # [height, width]: blob i is numbered i + 1
-    rectangles: NDArray[Any]  # left, top, width, height
-    areas: NDArray[Any]
-    peaks: NDArray[Any]
-
-    @property
-    def lengths(self) -> NDArray[Any]:
-        return np.asarray(self.rectangles[:, 2:].max(1))
+_SHORTEST = 11  # Pixels. Frames are halved for as long as animals stay longer, which saves time and drops their legs.
 
 
 @dataclass(frozen=True)
 class Scene:
-    """One video's scene. Its pictures are grey, and inverted where needed so that animals are dark."""
+    """One video's scene, in the pose of its first clear frame. Its pictures are grey, `halved`, and inverted where
+    needed so that animals are dark."""
 
-    frames: list[Picture]
-    background: Picture  # Animals that never move are still in it.
+    size: tuple[int, int]  # The width and height of a whole frame.
+    halvings: int
     bright_animals: bool
+    rival: float  # The evidence for animals of the other tone, as a share of that for these.
     noise: float
-    contrast: float  # How much darker than the background a typical animal is; 0 if nothing moves.
-    area: float  # A typical animal's pixels.
-    length: float
+    look: Look
+    frames: Picture  # [samples, height, width]
+    background: Picture  # Animals that never move are still in it.
+    watched: Picture
+    spots: Spots
+    resting: NDArray[Any]  # Which of the spots are taken for animals.
+    seen: Sightings
+    overlays: list[Window]
 
     @property
-    def threshold(self) -> float:
-        return max(_floor(self.noise), 0.4 * self.contrast)
-
-    def darkened(self, grey: Picture) -> Picture:
-        """A frame of the video with dark animals, at the background's exposure."""
-        return levelled(cv2.bitwise_not(grey) if self.bright_animals else grey, self.background)
-
-    def foreground(self, grey: Picture) -> Picture:
-        return cv2.compare(cv2.subtract(self.background, self.darkened(grey)), np.array(self.threshold), cv2.CMP_GT)
+    def scale(self) -> int:
+        return 1 << self.halvings
 
     @cached_property
-    def details(self) -> Picture:
-        """How much darker the background is than its surroundings, in spots no wider than an animal."""
-        width = 2 * round(0.5 * max(self.length, 4)) + 3
-        return cv2.morphologyEx(self.background, cv2.MORPH_BLACKHAT, np.ones((width, width), np.uint8))
+    def clear(self) -> Picture:
+        """What is watched, less the overlays."""
+        mask = self.watched.copy()
+        for window in self.overlays:
+            mask[window] = 0
+        return mask
 
     @cached_property
-    def resting(self) -> Picture:
-        """A mask of the background's spots that are about as large and as dark as the animals that move."""
-        mask = np.zeros_like(self.background)
-        if not self.contrast:
-            return mask
-        # The stricter cut parts an animal from a paler wall that it sits on.
-        for cut, least, darkest in ((self.threshold, 0.55, 0.6), (0.7 * self.contrast, 0.4, 0.85)):
-            spots = find_blobs(self.details, cut)
-            alike = (spots.areas >= least * self.area) & (spots.areas <= 3 * self.area)
-            alike &= (spots.peaks >= darkest * self.contrast) & (spots.lengths <= 2.5 * self.length)
-            mask[np.append(False, alike)[spots.labels]] = 255
-        return cv2.dilate(mask, np.ones((5, 5), np.uint8))
+    def threshold(self) -> Picture:
+        """By how much each pixel must darken to be part of an animal."""
+        return _threshold(self.empty, self.look, self.noise, self.clear)
 
-    def emptied(self, picture: Picture) -> Picture:
-        """A picture of the background with the resting animals painted over."""
-        return cv2.inpaint(picture, self.resting, 3, cv2.INPAINT_TELEA)
+    @cached_property
+    def empty(self) -> Picture:
+        return self.spots.painted_over(self.background, self.resting)
 
+    def as_filmed(self, picture: Picture) -> Picture:
+        """Turns a picture of the scene into the video's own tones, and back."""
+        return cv2.bitwise_not(picture) if self.bright_animals else picture
 
-def study_scene(path: Path) -> Scene:
-    frames: list[Picture] = [frame.pixels for frame in sample_frames(path, SAMPLED_FRAMES, grey=True)]
-    middle = ranked([levelled(frame, frames[len(frames) // 2]) for frame in frames], 0.5)
-    bright = _animals_are_bright([levelled(frame, middle) for frame in frames], middle)
-    if bright:
-        frames, middle = [cv2.bitwise_not(frame) for frame in frames], cv2.bitwise_not(middle)
-    frames = [levelled(frame, middle) for frame in frames]
-    noise = _noise(frames, middle)
+    def in_frame_pixels(self, points: NDArray[Any]) -> NDArray[Any]:
+        return (points + 0.5) * self.scale - 0.5
 
-    # The median keeps an animal that rests half the time. A high rank loses it, but is lifted by noise.
-    upper = ranked(frames, 0.92)
-    covered = cv2.dilate((cv2.subtract(upper, middle) > _floor(noise)).astype(np.uint8), np.ones((3, 3), np.uint8))
-    background = np.where(covered, cv2.subtract(upper, np.full_like(upper, round(noise))), middle)
-
-    differences = [cv2.subtract(background, frame) for frame in frames[::2]]
-    peaks, areas, _ = _measured(differences, _floor(noise))
-    if not len(peaks):
-        return Scene(frames, background, bright, noise, 0.0, 0.0, 0.0)
-    contrast = _weighted_median(peaks, peaks**2 * np.sqrt(areas))
-    peaks, areas, lengths = _measured(differences, max(_floor(noise), 0.4 * contrast))
-    strong = peaks >= 0.7 * contrast
-    if not strong.any():
-        return Scene(frames, background, bright, noise, 0.0, 0.0, 0.0)
-    area, length = (_weighted_median(values[strong], np.sqrt(areas[strong])) for values in (areas, lengths))
-    return Scene(frames, background, bright, noise, contrast, area, length)
+    def steadier(self) -> Steadier:
+        length = self.look.length or min(self.empty.shape) / 16
+        return Steadier(self.as_filmed(self.empty), length, self.clear, self.noise)
 
 
-def find_blobs(difference: Picture, threshold: float) -> Blobs:
-    above = difference > threshold
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(above.view(np.uint8))
-    peaks = np.zeros(count, np.uint8)
-    np.maximum.at(peaks, labels[above].astype(int), difference[above])
-    return Blobs(labels, stats[1:, :4], stats[1:, 4], peaks[1:].astype(float))
+def study_scene(path: Path, region: Shape | None = None) -> Scene:
+    samples = [frame.pixels for frame in survey_frames(path, SAMPLED_FRAMES)]
+    height, width = samples[0].shape
+    watched = numbered_map([region or (0, 0, width, height)], (height, width)).astype(np.uint8)
+    if np.count_nonzero(watched) < 16:
+        raise InputError(f"The region lies outside the video {path}, which is {width} by {height} pixels.")
+    frames = _steadied(samples, watched)
+    del samples
+    low, middle, high = ranked(list(frames), 0.08, 0.5, 0.92)
+    noise = float(np.quantile(np.abs(frames[:, ::9, ::9] - middle[::9, ::9].astype(np.int16)), 0.9) / 1.645)
+
+    def of_tone(bright: bool) -> tuple[Picture, Picture, Sightings]:
+        own, usual, upper = (~each for each in (frames, middle, low)) if bright else (frames, middle, high)
+        # The median keeps an animal that rests half the time. A high rank loses it, but is lifted by noise.
+        lifted = grown(cv2.subtract(upper, usual) > _floor(noise), 1)
+        background = cv2.copyTo(cv2.subtract(upper, np.array(noise)), lifted, usual.copy())
+        return (
+            own,
+            background,
+            sightings(own, background, _threshold(background, Look(), noise, watched), 3, largest=True),
+        )
+
+    tones = [of_tone(False), of_tone(True)]
+    votes = [float(evidence(seen).sum()) for *_, seen in tones]
+    bright = votes[1] > votes[0]
+    frames, background, seen = tones[bright]
+    del tones
+    contrast = quantile(seen.peaks, 0.5, evidence(seen)) if max(votes) else 0.0
+    look = Look()
+    if contrast >= 1.5 * _floor(noise):
+        threshold = np.where(watched, round(max(_floor(noise), EDGE * contrast)), 255).astype(np.uint8)
+        look = look_of(sightings(frames, background, threshold, 3, largest=False))
+
+    halvings = int(np.log2(max(1, look.length / _SHORTEST)))
+    frames = np.stack([halved(frame, halvings) for frame in frames])
+    background, watched = halved(background, halvings), halved(watched, halvings)
+    threshold = _threshold(background, look, noise, watched) | np.uint8(0 if look.area else 255)
+    look = look_of(sightings(frames, background, threshold, 4, largest=False)) if halvings else look
+    for _ in range(3):  # Slow animals are only seen whole, and their size known, once their traces are painted over.
+        spots, before = find_spots(frames, background, threshold, look), look
+        resting = spots.likeness >= LIKELY
+        seen = sightings(frames, spots.painted_over(background, resting), threshold, 2, largest=False)
+        if (look := look_of(seen)).area <= 1.25 * before.area:
+            break
+    overlays = find_overlays(frames, seen, look) if look.area else []
+    pictures = frames, background, watched
+    rival = min(votes) / max(*votes, 1)
+    return Scene((width, height), halvings, bright, rival, noise, look, *pictures, spots, resting, seen, overlays)
 
 
-def levelled(picture: Picture, reference: Picture) -> Picture:
-    """The picture at the reference's exposure, so that flicker is not taken for movement."""
-    step = max(1, max(picture.shape[:2]) // 40)
-    gain = float(np.median((reference[::step, ::step] + 16.0) / (picture[::step, ::step] + 16.0)))
-    return picture if gain == 1 else cv2.addWeighted(picture, gain, picture, 0, 16 * (gain - 1))
+def ranked(pictures: list[Picture], *shares: float) -> list[Picture]:
+    """Each pixel's quantiles over the pictures. Batcher's sorting network on whole pictures is far faster than np.sort."""
+    order, count, run = [picture.copy() for picture in pictures], len(pictures), 1
+    spare = np.empty_like(order[0])
+    while run < count:
+        for gap in (run >> shift for shift in range(run.bit_length())):
+            for start in range(gap % run, count - gap, 2 * gap):
+                for low in range(start, min(start + gap, count - gap)):
+                    if low // (2 * run) == (low + gap) // (2 * run):
+                        np.minimum(order[low], order[low + gap], out=spare)
+                        np.maximum(order[low], order[low + gap], out=order[low + gap])
+                        order[low], spare = spare, order[low]
+        run *= 2
+    return [order[round(share * (count - 1))] for share in shares]
 
 
-def ranked(pictures: list[Picture], share: float) -> Picture:
-    """Each pixel's quantile over the pictures. A sorting network of whole pictures is far faster than np.sort."""
-    order = list(pictures)
-    for _ in range(len(order) - round(share * (len(order) - 1))):
-        for index in range(len(order) - 1):
-            pair = order[index], order[index + 1]
-            order[index], order[index + 1] = np.minimum(*pair), np.maximum(*pair)
-        brightest = order.pop()
-    return brightest
+def _steadied(samples: list[Picture], watched: Picture) -> Picture:
+    """The samples that nothing covers, in the pose of the first of them and in the commonest light."""
+    height, width = watched.shape
+    small = [shrunk(sample, min(width, 120), min(height, 90)) for sample in samples]
+    usual = ranked(small, 0.5)[0]
+    small = [levelled(picture, usual) for picture in small]
+    distances = np.array([[cv2.norm(one, other, cv2.NORM_L1) for other in small] for one in small])
+    few = len(samples) // 3 | 1
+    typical = np.argsort(distances[np.sort(distances)[:, :few].sum(1).argmin()], kind="stable")[:few]
+    reference = ranked([levelled(samples[index], samples[typical[0]]) for index in typical], 0.5)[0]
+    steadier = Steadier(reference, min(height, width) / 14, watched)
+    pose, steady = None, []
+    for sample in samples:
+        if (picture := steadier(sample)) is not None:
+            pose = cv2.invertAffineTransform(steadier.pose) if pose is None else pose
+            steady.append(in_scene(picture, pose))
+    return np.stack(steady or [reference])
 
 
 def _floor(noise: float) -> float:
     return max(_FAINTEST, 5 * noise)
 
 
-def _noise(frames: list[Picture], middle: Picture) -> float:
-    deviations = np.array([cv2.absdiff(frame, middle)[::7, ::7] for frame in frames])
-    return float(np.quantile(deviations, 0.9) / 1.645)
-
-
-def _animals_are_bright(frames: list[Picture], middle: Picture) -> bool:
-    """Where a frame and the median differ, the animal is in the one that stands out from its surroundings.
-    Counting signs alone would be fooled by the gap that a resting animal leaves in the median."""
-    surroundings = cv2.medianBlur(middle, 2 * max(15, max(middle.shape) // 40) + 1)
-    settled, floor = cv2.absdiff(middle, surroundings), _floor(_noise(frames, middle))
-    vote = 0.0
-    for frame in frames:
-        where = np.flatnonzero(cv2.absdiff(frame, middle) > floor)
-        now, usual, around = (picture.ravel()[where].astype(float) for picture in (frame, middle, surroundings))
-        arrived = np.abs(now - around) > settled.ravel()[where]
-        vote += (np.where(arrived, now - usual, usual - now) ** 3).sum()
-    return vote > 0
-
-
-def _measured(differences: list[Picture], threshold: float) -> NDArray[Any]:
-    """The peaks, areas and lengths of all blobs."""
-    found = (find_blobs(difference, threshold) for difference in differences)
-    table = np.hstack([[blobs.peaks, blobs.areas, blobs.lengths] for blobs in found])
-    return table[:, table[1] >= _SMALLEST]
-
-
-def _weighted_median(values: NDArray[Any], weights: NDArray[Any]) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+def _threshold(background: Picture, look: Look, noise: float, watched: Picture) -> Picture:
+    by_level = (EDGE * look.expected_contrast(np.arange(256))).clip(_floor(noise), 255).round().astype(np.uint8)
+    return cv2.max(cv2.LUT(background, by_level), cv2.compare(watched, np.array(0.0), cv2.CMP_EQ))

@@ -1,16 +1,108 @@
-"""Finds the animals in one frame after another. Both locators give rows of cx, cy, w, h in the frame's pixels."""
+"""Finds the animals in one frame after another, as rows of x, y, length and darkness in the scene's whole pixels."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from mozzie.config.view import ViewSettings
+from mozzie.detection.blobs import find_blobs
 from mozzie.detection.boxes import Boxes, Picture, suppress, transformed
 from mozzie.detection.detector import TILE_OVERLAP_LIMIT, Finder
-from mozzie.detection.scene import levelled, study_scene
+from mozzie.detection.fixtures import POSSIBLE
+from mozzie.detection.scene import Scene, study_scene
+from mozzie.detection.shapes import value_at
+from mozzie.detection.steadying import levelled
 from mozzie.errors import InputError
+from mozzie.media.videos import halved
+from mozzie.tracking.touching import Separator
 
 _CELL = 4  # Change is mapped in squares of this many pixels.
+
+
+class Watcher:
+    """Takes a video's frames in order, `grey` or not and halved so many times.
+
+    A detector that was learnt from pasted animals knows no more about moving ones than background subtraction does,
+    which is far faster and more exact. So it picks the resting animals out of the background, and subtraction then
+    follows them all. Any other detector, or one that does not know what moves here, reads the frames itself.
+    """
+
+    def __init__(self, path: Path, view: ViewSettings, detector: Finder | None) -> None:
+        scene = study_scene(path, view.region)
+        if view.animals:  # Those that there is no room for go once the tracks are known.
+            scene = replace(scene, resting=scene.spots.likeness >= POSSIBLE)
+        self._detect = DetectorLocator(detector) if detector else None
+        if detector and detector.info.trained_on == "pasted animals" and _knows_movers(detector, scene):
+            scene, self._detect = replace(scene, resting=scene.resting | _resting(detector, scene)), None
+        self.scene, self.steadier = scene, scene.steadier()
+        self.grey, self.halvings = (self._detect.grey, 0) if self._detect else (True, scene.halvings)
+        self._subtract = _subtraction(scene)
+
+    def __call__(self, frame: Picture) -> NDArray[Any] | None:
+        """None if something covers the scene."""
+        scene, grey = self.scene, frame if self.grey else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+        picture = self.steadier(halved(grey, scene.halvings - self.halvings))
+        if picture is None:
+            return None
+        if not self._detect:
+            return self._subtract(scene.as_filmed(picture))
+        boxes, back = self._detect(frame), cv2.invertAffineTransform(self.pose)
+        points = (boxes[:, :2] - 0.5) @ back[:, :2].T + back[:, 2]
+        found = np.column_stack([points, boxes[:, 2:].max(1), np.ones(len(boxes))])
+        return found[value_at(scene.clear, (points + 0.5) / scene.scale - 0.5) > 0]
+
+    @property
+    def pose(self) -> NDArray[Any]:
+        return np.asarray(self.steadier.pose * (1, 1, self.scene.scale))
+
+
+def _subtraction(scene: Scene) -> Callable[[Picture], NDArray[Any] | None]:
+    look, separator = scene.look, Separator(scene.look)
+    limit = cv2.subtract(scene.empty, scene.threshold) * (look.area > 0)
+
+    def locate(picture: Picture) -> NDArray[Any] | None:
+        below = cv2.subtract(limit, picture)
+        blobs = find_blobs(below, smallest=max(3, 0.25 * look.area))
+        contrast = blobs.peaks(below) + value_at(scene.threshold, blobs.centres) % 255
+        darkness = contrast / np.maximum(1, look.expected_contrast(value_at(scene.empty, blobs.centres)))
+        if (animals := separator(blobs, below)) is None:
+            return None
+        sources, centres, lengths = animals
+        return np.column_stack([scene.in_frame_pixels(centres), lengths * scene.scale, darkness[sources]])
+
+    return locate
+
+
+def _detected(detector: Finder, scene: Scene, picture: Picture, points: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether the detector sees an animal at each point of one of the scene's pictures."""
+    whole = cv2.resize(scene.as_filmed(picture), None, fx=scene.scale, fy=scene.scale, interpolation=cv2.INTER_CUBIC)
+    prepared = detector.prepare(whole if detector.info.grey else cv2.cvtColor(whole, cv2.COLOR_GRAY2RGB))
+    zoom = prepared.shape[1] / picture.shape[1]
+    places = (points + 0.5) * zoom
+    cores = np.unique(places // detector.core * detector.core, axis=0).astype(int).tolist()
+    boxes = detector.detect_cores(prepared, cores, detector.info.threshold)
+    distances = np.linalg.norm(places[:, None] - boxes[:, :2], axis=2)
+    return np.asarray((distances < max(3, 0.5 * scene.look.length * zoom)).any(1))
+
+
+def _knows_movers(detector: Finder, scene: Scene) -> bool:
+    seen, known = scene.seen, [np.zeros(0, bool)]
+    alike = (seen.peaks > 0.7 * scene.look.contrast) & (seen.blobs.areas > 0.5 * scene.look.area)
+    for number in np.unique(seen.frames[alike])[::4]:
+        points = seen.blobs.centres[alike & (seen.frames == number)][:10]
+        known.append(_detected(detector, scene, scene.frames[number], points))
+    return bool(4 * np.concatenate(known).sum() > sum(map(len, known)))
+
+
+def _resting(detector: Finder, scene: Scene) -> NDArray[np.bool_]:
+    possible = scene.spots.likeness >= POSSIBLE
+    possible[possible] = _detected(detector, scene, scene.background, scene.spots.blobs.centres[possible])
+    return np.asarray(possible)
 
 
 class DetectorLocator:
@@ -59,19 +151,3 @@ class DetectorLocator:
             cells[top : top + span, left : left + span] = False
             cores.append((left * _CELL, top * _CELL))
         return cores
-
-
-class MotionLocator:
-    """Background subtraction. It needs no detector, and misses the animals that never move."""
-
-    grey = True
-
-    def __init__(self, path: Path) -> None:
-        self.scene = study_scene(path)
-
-    def __call__(self, frame: Picture) -> Boxes:
-        outlines, _ = cv2.findContours(self.scene.foreground(frame), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        boxes = np.array([cv2.boundingRect(outline) for outline in outlines], dtype=float).reshape(-1, 4)
-        boxes[:, :2] += boxes[:, 2:] / 2
-        large_enough = boxes[:, 2:].prod(1) >= max(3, 0.3 * self.scene.area)
-        return boxes.compress(large_enough & (boxes[:, 2:].max(1) <= 4 * self.scene.length), axis=0)

@@ -9,33 +9,52 @@ import numpy as np
 
 from mozzie.detection.boxes import Boxes, Picture, corners
 from mozzie.detection.detector import Detector
-from mozzie.detection.scene import levelled, study_scene
-from mozzie.media.videos import sample_sequences, stream_frames
+from mozzie.detection.scene import study_scene
+from mozzie.detection.shapes import numbered_map
+from mozzie.detection.steadying import in_scene, levelled
+from mozzie.media.videos import Frame, halved, sample_sequences, stream_frames
 from mozzie.tracking.locating import DetectorLocator
+from mozzie.tracking.rows import points
+from mozzie.tracking.tracks import Tracks
 
 type Masks = Iterator[tuple[int, Picture]]  # Each sampled frame's number, and its mask at full resolution.
 
 
-def detector_masks(path: Path, count: int, detector: Detector) -> Masks:
+def detector_masks(path: Path, count: int, tracks: Tracks, detector: Detector) -> Masks:
+    """Of the detector's boxes, those around a tracked animal. The others hold a clock's digits or the rig's spots."""
     locator = DetectorLocator(detector)
-    for (frame,) in sample_sequences(path, count, grey=locator.grey):
-        grey = frame.pixels if locator.grey else cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY)
-        yield frame.number, _bodies(grey, locator(frame.pixels))
+    for (frame,) in _clear(sample_sequences(path, count, grey=locator.grey), tracks):
+        pixels, time = _steady(frame, tracks), tracks.moments["time"][frame.number]
+        boxes, animals = locator(pixels), points(tracks.between(time, time))
+        near = (np.abs(boxes[:, None, :2] - 0.5 - animals) <= boxes[:, None, 2:] * 0.75).all(2).any(1)
+        yield frame.number, _bodies(pixels if locator.grey else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), boxes[near])
 
 
-def background_masks(path: Path, count: int) -> Masks:
-    scene = study_scene(path)
-    for (frame,) in sample_sequences(path, count, grey=True):
-        yield frame.number, _without_specks(scene.foreground(frame.pixels))
+def background_masks(path: Path, count: int, tracks: Tracks) -> Masks:
+    scene = study_scene(path, tracks.region)
+    steadier = scene.steadier()
+    for (frame,) in _clear(sample_sequences(path, count, grey=True), tracks):
+        if (picture := steadier(halved(frame.pixels, scene.halvings))) is not None:
+            mask = cv2.compare(cv2.subtract(scene.background, scene.as_filmed(picture)), scene.threshold, cv2.CMP_GT)
+            yield frame.number, cv2.resize(_without_specks(mask), scene.size, interpolation=cv2.INTER_NEAREST)
 
 
-def motion_masks(path: Path, count: int) -> Masks:
+def motion_masks(path: Path, count: int, tracks: Tracks) -> Masks:
     """Where a frame differs from the one before it. The first frame is compared with the second."""
-    for clip in sample_sequences(path, count, frames_before=1, grey=True):
-        other = clip[0] if len(clip) > 1 else next(islice(stream_frames(path, grey=True), 1, 2), clip[0])
-        difference = cv2.absdiff(clip[-1].pixels, levelled(other.pixels, clip[-1].pixels))
+    for clip in _clear(sample_sequences(path, count, frames_before=1, grey=True), tracks):
+        before = clip[0] if len(clip) > 1 else next(islice(stream_frames(path, grey=True), 1, 2), clip[0])
+        now, other = _steady(clip[-1], tracks), _steady(before, tracks)
+        difference = cv2.absdiff(now, levelled(other, now))
         threshold = max(20.0, 4 * float(np.quantile(difference[::5, ::5], 0.9)))
         yield clip[-1].number, _without_specks((difference > threshold).astype(np.uint8) * 255)
+
+
+def confined(masks: Masks, tracks: Tracks) -> Masks:
+    """Cut to the region, and blank outside the arenas and over any overlay."""
+    size, (left, top, right, bottom) = (tracks.height, tracks.width), tracks.bounds
+    watched = numbered_map([tracks.region or (0, 0, tracks.width, tracks.height)], size) > 0
+    watched &= (numbered_map(tracks.arenas, size) > 0) & (numbered_map(tracks.overlays, size) == 0)
+    return ((number, (mask * watched)[top:bottom, left:right]) for number, mask in masks)
 
 
 def as_input(mask: Picture, size: int) -> Picture:
@@ -43,6 +62,18 @@ def as_input(mask: Picture, size: int) -> Picture:
     across, down = (2 * int(np.ceil(max(1, size / 112) * side / size)) + 1 for side in mask.shape[::-1])
     thick = cv2.dilate(mask, np.ones((down, across), np.uint8))
     return cv2.cvtColor(cv2.resize(thick, (size, size), interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2RGB)
+
+
+def _clear(clips: Iterator[list[Frame]], tracks: Tracks) -> Iterator[list[Frame]]:
+    """Those that lie in one unbroken, uncovered stretch."""
+    scenes = tracks.moments["scene"]
+    for clip in clips:
+        if clip[-1].number < len(scenes) and scenes[clip[0].number] == scenes[clip[-1].number] >= 0:
+            yield clip
+
+
+def _steady(frame: Frame, tracks: Tracks) -> Picture:
+    return in_scene(frame.pixels, tracks.moments["pose"][frame.number])
 
 
 def _bodies(grey: Picture, boxes: Boxes) -> Picture:

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mozzie.config.view import ViewSettings
+from mozzie.detection.blobs import grown
 from mozzie.detection.boxes import Picture, shrunk
 from mozzie.detection.detector import Detector
 from mozzie.detection.scene import ranked, study_scene
+from mozzie.detection.shapes import bounds_of
+from mozzie.detection.steadying import levelled
 from mozzie.errors import InputError, NoFrameRateError
-from mozzie.media.videos import probe, sample_frames, sample_sequences
+from mozzie.media.videos import halved, probe, sample_frames, sample_sequences
 from mozzie.tracking import masks
 from mozzie.tracking.kinematics import STATISTICS, occupancy_of, statistics
 from mozzie.tracking.tracks import Tracks, find_tracks
@@ -24,6 +27,8 @@ __all__ = ["STATISTICS", "VideoInputs", "background_picture", "needs_detector", 
 class VideoInputs(NamedTuple):
     inputs: NDArray[Any]  # uint8 RGB [frames, size, size, 3], or for kinematics float32 [1, statistics]
     frames: list[int]
+    status: str = "ok"  # Or doubtful or no_mosquito, and then there are no inputs.
+    detail: str = ""
 
 
 def needs_detector(view: ViewSettings) -> bool:
@@ -32,49 +37,57 @@ def needs_detector(view: ViewSettings) -> bool:
 
 def video_inputs(path: Path, view: ViewSettings, size: int, detector: Detector | None) -> VideoInputs:
     """The video as `view` shows it. Frames are stretched to the square, so walls and corners keep their places."""
-    match view.mask:
-        case "kinematics":
-            tracks = _timed_tracks(path, view, detector)
-            values = statistics(tracks, view.scale or 1 / tracks.diagonal)
-            return VideoInputs(np.array([[values[name] for name in STATISTICS]], np.float32), [0])
-        case "trails":
-            tracks = _timed_tracks(path, view, detector)
-            moments = trail_moments(tracks, view.frames, view.trail_seconds)
-            pictures = {moment: draw_trails(tracks, moment, view.trail_seconds, size) for moment in moments}
-        case "none":
-            pictures = {
-                frame.number: shrunk(frame.pixels, size, size) for (frame,) in sample_sequences(path, view.frames)
-            }
-        case _:
-            pictures = {number: masks.as_input(mask, size) for number, mask in _masks(path, view, detector)}
+    if view.mask == "none":
+        pictures = {frame.number: _cut(frame.pixels, view, size) for (frame,) in sample_sequences(path, view.frames)}
+        return VideoInputs(np.stack(list(pictures.values())), list(pictures))
+    if view.mask in ("trails", "kinematics") and not view.frame_rate and not probe(path).rate:
+        raise NoFrameRateError(
+            f"The video {path} does not state its frame rate, which speeds need. Set view.frame_rate."
+        )
+    tracks = find_tracks(path, view, _required(detector, view) if needs_detector(view) else None)
+    whole = view.mask == "kinematics"
+    nothing = np.zeros((0, len(STATISTICS)), np.float32) if whole else np.zeros((0, size, size, 3), np.uint8)
+    if tracks.verdict.status != "ok":
+        return VideoInputs(nothing, [], tracks.verdict.status, tracks.verdict.sentence)
+    if whole:
+        values = statistics(tracks, view.scale or 1 / tracks.diagonal)[0]
+        return VideoInputs(np.array([[values[name] for name in STATISTICS]], np.float32), [0])
+    if view.mask == "trails":
+        moments = trail_moments(tracks, view.frames, view.trail_seconds)
+        pictures = {moment: draw_trails(tracks, moment, view.trail_seconds, size) for moment in moments}
+    else:
+        found = masks.confined(_masks(path, view, tracks, detector), tracks)
+        pictures = {number: masks.as_input(mask, size) for number, mask in found}
+    if not any(picture.any() for picture in pictures.values()):
+        return VideoInputs(nothing, [], "no_mosquito", "No animal shows in the sampled frames.")
     return VideoInputs(np.stack(list(pictures.values())), list(pictures))
 
 
 def occupancy(path: Path, view: ViewSettings, detector: Detector | None) -> NDArray[np.float64]:
     """Where the animals were: shares on a grid that has the same shape for every video."""
-    return occupancy_of(find_tracks(path, detector, view.frame_rate))
+    return occupancy_of(find_tracks(path, view, detector))
 
 
 def background_picture(path: Path) -> Picture:
     """The scene in RGB without its animals, resting ones included, which would give their positions away."""
     scene = study_scene(path)
-    picture = ranked([frame.pixels for frame in sample_frames(path, 9)], 0.5)
-    lingering = cv2.dilate(scene.foreground(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)), np.ones((5, 5), np.uint8))
-    return cv2.inpaint(picture, scene.resting | lingering, 3, cv2.INPAINT_TELEA)
+    (picture,) = ranked([halved(frame.pixels, scene.halvings) for frame in sample_frames(path, 9)], 0.5)
+    grey = levelled(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), scene.as_filmed(scene.empty))
+    lingering = cv2.subtract(scene.empty, scene.as_filmed(grey)) > scene.threshold
+    return cv2.inpaint(picture, grown(lingering, 2), 3, cv2.INPAINT_TELEA)
 
 
-def _masks(path: Path, view: ViewSettings, detector: Detector | None) -> masks.Masks:
+def _cut(picture: Picture, view: ViewSettings, size: int) -> Picture:
+    left, top, right, bottom = bounds_of(view.region, picture.shape[1], picture.shape[0])
+    if left == right or top == bottom:
+        raise InputError(f"The region lies outside a video of {picture.shape[1]} by {picture.shape[0]} pixels.")
+    return shrunk(picture[top:bottom, left:right], size, size)
+
+
+def _masks(path: Path, view: ViewSettings, tracks: Tracks, detector: Detector | None) -> masks.Masks:
     if view.mask == "yolo":
-        return masks.detector_masks(path, view.frames, _required(detector, view))
-    return (masks.background_masks if view.mask == "background" else masks.motion_masks)(path, view.frames)
-
-
-def _timed_tracks(path: Path, view: ViewSettings, detector: Detector | None) -> Tracks:
-    if not view.frame_rate and not probe(path).rate:
-        raise NoFrameRateError(
-            f"The video {path} does not state its frame rate, which speeds need. Set view.frame_rate."
-        )
-    return find_tracks(path, _required(detector, view), view.frame_rate)
+        return masks.detector_masks(path, view.frames, tracks, _required(detector, view))
+    return (masks.background_masks if view.mask == "background" else masks.motion_masks)(path, view.frames, tracks)
 
 
 def _required(detector: Detector | None, view: ViewSettings) -> Detector:

@@ -1,0 +1,89 @@
+"""Parts animals that touch."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mozzie.detection.blobs import Blobs
+from mozzie.detection.boxes import Picture
+from mozzie.detection.movers import Look
+from mozzie.detection.shapes import value_at
+
+_MOST_AT_ONCE = 8  # A larger patch that no animals have walked into is a thing that has come into view.
+
+
+class Separator:
+    """A blob holds as many animals as were there a frame ago, if it is large enough for them, or else as many as its
+    area and shape demand."""
+
+    def __init__(self, look: Look) -> None:
+        self.look = look
+        self._centres = np.zeros((0, 2))
+        self._areas = np.zeros(0)  # Each animal's, from when it was last alone.
+
+    def __call__(self, blobs: Blobs, darkening: Picture) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]] | None:
+        """Each animal's blob, centre and length. None if a blob is a finger or a tool."""
+        look, alone = self.look, np.ones(len(blobs.areas), bool)
+        parts = []
+        large = np.flatnonzero(blobs.areas > 1.25 * look.area)
+        merged = blobs.only(large)
+        for index, window in enumerate(merged.windows()):
+            area, corner = merged.areas[index], merged.rectangles[index, :2]
+            before = self._within(merged, index, darkening)
+            count = max(1, len(before))
+            if area > 1.5 * look.area * count**0.9:
+                lumpy = merged.only(np.array([index])).solidities()[0] < look.solidity - 0.12
+                if lumpy or area > max(1.7 * look.area, 1.3 * look.large_area):
+                    count = max(count, 2, round(2 * area / (look.area + look.large_area)))
+            if count == 1:
+                continue
+            body = merged.body(index, window, darkening) * darkening[window]
+            pixels = np.argwhere(body)[:, ::-1] + corner
+            if len(pixels) < 0.4 * area or len(pixels) / merged.lengths[index] < 0.3 * look.area / look.length:
+                alone[large[index]] = False  # A ring or a line: the edge of something that trembles.
+                continue
+            if count > _MOST_AT_ONCE + 2 * len(before) and merged.lengths[index] > 5 * look.length:
+                return None
+            known = count == len(before)
+            centres = _clustered(pixels, body[body > 0], self._centres[before] if known else count)
+            parts.append(
+                (np.full(count, large[index]), centres, self._areas[before] if known else [area / count] * count)
+            )
+            alone[large[index]] = False
+        single = np.flatnonzero(alone)
+        parts.append((single, blobs.centres[single], blobs.areas[single]))
+        sources, self._centres, self._areas = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return sources, self._centres, np.where(alone[sources], blobs.lengths[sources], look.length)
+
+    def _within(self, blobs: Blobs, index: int, darkening: Picture) -> list[int]:
+        """The last frame's animals that lie in the blob, as far as it has room for them."""
+        slack = max(2, 0.3 * self.look.length)
+        near = np.abs(self._centres - blobs.centres[index]).max(1) < blobs.rectangles[index, 2:].max()
+        depths = {
+            animal: cv2.pointPolygonTest(blobs.outlines[index], self._centres[animal].tolist(), True)
+            for animal in np.flatnonzero(near & (self._areas > 0.5 * self.look.area)).tolist()
+        }
+        # One that lies just outside may have walked in, unless it is still in a blob of its own.
+        least = np.where(value_at(darkening, self._centres) > 0, -1, -slack)
+        inside = sorted((animal for animal in depths if depths[animal] > least[animal]), key=lambda each: -depths[each])
+        while inside and 0.68 * self._areas[inside].sum() > blobs.areas[index]:
+            inside.pop()
+        return inside
+
+
+def _clustered(pixels: NDArray[Any], weights: NDArray[Any], start: NDArray[Any] | int) -> NDArray[Any]:
+    """k-means, from the given centres or from so many spread along the blob. Known centres get few rounds, or two
+    long animals side by side would end up cut across."""
+    middle = pixels.mean(0)
+    if isinstance(start, int):
+        along = (pixels - middle) @ np.linalg.eigh(np.cov(pixels.T))[1][:, -1]
+        centres = pixels[np.argsort(along)[(len(pixels) * (np.arange(start) + 0.5) / start).astype(int)]].astype(float)
+    else:
+        centres = start + middle - start.mean(0)
+    for _ in range(6 if isinstance(start, int) else 2):
+        owners = ((pixels[:, None] - centres) ** 2).sum(2).argmin(1)
+        shares = (owners == np.arange(len(centres))[:, None]) * weights.astype(float)
+        centres = (shares @ pixels + 1e-6 * centres) / (shares.sum(1, keepdims=True) + 1e-6)
+    return np.asarray(centres)
