@@ -36,10 +36,7 @@ class Blobs(NamedTuple):
         return np.array([picture[window].max() for window in self.windows()], float)
 
     def solidities(self) -> NDArray[np.float64]:
-        """The share of its convex hull that each fills."""
-        hulls = [cv2.convexHull(outline) for outline in self.outlines]
-        hollows = [cv2.contourArea(hull) - cv2.contourArea(own) for hull, own in zip(hulls, self.outlines, strict=True)]
-        return np.asarray(self.areas / (self.areas + np.array(hollows)))
+        return np.array(list(map(solidity, self.outlines, self.areas)))
 
     def body(self, index: int, window: Window, picture: Picture) -> Picture:
         """One blob as a mask of the picture's window."""
@@ -54,19 +51,25 @@ def find_blobs(mask: Picture, smallest: float = 0) -> Blobs:
     if not outlines:
         return Blobs([], np.zeros((0, 2)), np.zeros((0, 4), int), np.zeros(0))
     counts = np.array([len(outline) for outline in outlines])
-    points, ends = np.concatenate(outlines)[:, 0].astype(float), counts.cumsum()
-    starts, following = ends - counts, np.arange(1, len(points) + 1)
-    following[ends - 1] = starts
-    after = points[following]
+    corners, ends = np.concatenate(outlines)[:, 0], counts.cumsum()
+    starts, points = ends - counts, corners.astype(float).view(complex)[:, 0]
+    after = np.concatenate([points[1:], points[:1]])
+    after[ends - 1] = points[starts]
     # The shoelace formula gives the polygon through the rim's pixel centres; half of the rim lies outside it.
-    cross = points[:, 1] * after[:, 0] - points[:, 0] * after[:, 1]
-    inner, rim = np.add.reduceat(cross, starts) / 2, counts / 2 + 1
-    moments = np.add.reduceat((points + after) * cross[:, None], starts) / 6
-    moments += np.add.reduceat(points, starts) * (rim / counts)[:, None]
-    areas, corner = np.maximum(inner + rim, 1), np.minimum.reduceat(points, starts)
-    rectangles = np.hstack([corner, np.maximum.reduceat(points, starts) - corner + 1]).astype(int)
-    # The outline of a hole runs the other way round.
-    return Blobs(outlines, moments / areas[:, None], rectangles, areas).only((inner >= 0) & (areas >= smallest))
+    cross = (points * after.conj()).imag
+    twice, moments, rims = np.add.reduceat([cross, (points + after) * cross, points], starts, axis=1)
+    areas = (twice.real + counts) / 2 + 1
+    centres = (moments / 6 + rims * (0.5 + 1 / counts)) / np.maximum(areas, 1)
+    corner = np.minimum.reduceat(corners, starts)
+    rectangles = np.concatenate([corner, np.maximum.reduceat(corners, starts) - corner + 1], axis=1)
+    blobs = Blobs(outlines, centres.view(float).reshape(-1, 2), rectangles, areas)
+    kept = (twice.real >= 0) & (areas >= smallest)  # The outline of a hole runs the other way round.
+    return blobs if kept.all() else blobs.only(kept)
+
+
+def solidity(outline: NDArray[Any], area: float) -> float:
+    """The share of its convex hull that a blob fills."""
+    return area / (area + cv2.contourArea(cv2.convexHull(outline)) - cv2.contourArea(outline))
 
 
 def grown(mask: Picture, pixels: int) -> Picture:

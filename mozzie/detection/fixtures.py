@@ -19,6 +19,7 @@ class Spots(NamedTuple):
 
     blobs: Blobs
     likeness: NDArray[Any]  # From LIKELY up, it is like those that move in every way that is measured.
+    stirring: NDArray[Any]
     floor: Picture  # The background without any small marks.
 
     def painted_over(self, background: Picture, chosen: NDArray[Any]) -> Picture:
@@ -33,10 +34,12 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
     # Walls and wires are longer than any animal, and belong to the floor, which parts an animal from one it sits on.
     for size in (3 * side, 1), (1, 3 * side):
         floor = np.minimum(floor, cv2.morphologyEx(background, cv2.MORPH_CLOSE, np.ones(size, np.uint8)))
-    depth, limit = cv2.subtract(floor, background), cv2.subtract(background, threshold)
+    limit = cv2.subtract(background, threshold)
+    floor = _within_walls(floor, background, frames.min(0) < limit, look, side)
+    depth = cv2.subtract(floor, background)
     blobs = find_blobs(depth > threshold, smallest=max(3, 0.1 * look.area))
     blobs = blobs.only((blobs.areas <= 4 * look.area) & (blobs.lengths <= 3 * look.length))
-    grounds, peaks = value_at(broad, blobs.centres), blobs.peaks(depth)
+    grounds, peaks = value_at(np.maximum(broad, floor), blobs.centres), blobs.peaks(depth)
     darkness = peaks / look.expected_contrast(grounds)
     widths = np.array([min(cv2.minAreaRect(outline)[1]) + 1 for outline in blobs.outlines])
     measures = (
@@ -47,7 +50,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
         widths * look.length / (0.6 * look.area),
         1.2 + 3 * (blobs.solidities() - look.solidity),
     )
-    likeness = np.min(measures, axis=0)
+    likeness, stirring = np.min(measures, axis=0), np.zeros(len(peaks), bool)
     ends = blobs.rectangles[:, :2] + blobs.rectangles[:, 2:]
     # A spot on a darker or paler ground than any that an animal walked on is outside the cage.
     misplaced = (grounds < 0.7 * look.darkest_ground) | (grounds > 1.15 * look.palest_ground + 10)
@@ -60,7 +63,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
         beside = (frames[:, *window] < limit[window]) & (grown(blobs.body(index, window, depth), 1) > 0)
         # An animal that shifts or turns by less than its length leaves its middle in the background.
         if darkness[index] > 0.6 and np.mean(beside.sum((1, 2)) > 0.1 * look.area) > 0.7:
-            likeness[index] = max(likeness[index], LIKELY)
+            likeness[index], stirring[index] = max(likeness[index], LIKELY), True
         elif misplaced[index]:
             likeness[index] = 0
         elif not visited[index].all():  # Where no animal went, one must stand clear of all other marks.
@@ -71,7 +74,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
             likeness[index] *= max(marked, shaded) < 0.25
         if _marks_in_row(depth, window, 0.6 * peaks[index], 3 * side) >= 5:
             likeness[index] = 0
-    return Spots(blobs, likeness, floor)
+    return Spots(blobs, likeness, stirring & (likeness > 0), floor)
 
 
 def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:
@@ -81,6 +84,8 @@ def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:
     sites, blobs, overlays = find_blobs(grown(taken, 1)), seen.blobs, []
     darkness = seen.peaks / look.expected_contrast(seen.grounds)
     solid = blobs.areas / blobs.lengths >= 0.55 * look.area / look.length
+    filled = blobs.solidities() * np.minimum(1, seen.inked / blobs.areas)
+    solid &= (filled > look.solidity - 0.2) | (blobs.areas > 1.7 * look.area)  # Animals that touch are lumpy.
     alike = solid & (blobs.areas >= 0.4 * look.area) & (darkness > EDGE) & (darkness < 1.7)
     switches = np.count_nonzero(np.diff(seen.occupied, axis=1), axis=1)
     for (left, top, width, height), window in zip(sites.rectangles.tolist(), sites.windows(), strict=True):
@@ -92,9 +97,23 @@ def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:
             overlays.append(line)
         elif np.median(seen.stay[here]) > 0.75 or np.median(switches[here]) >= 4:
             lamp = np.median(switches[here]) >= 4 and np.median(areas) > max(2.5 * look.area, 0.5 * width * height)
-            if lamp or areas[alike[here]].sum() < 0.3 * areas.sum():
+            if lamp or areas[alike[here]].sum() < 0.4 * areas.sum():
                 overlays.append(window)
     return overlays
+
+
+def _within_walls(floor: Picture, background: Picture, visited: Picture, look: Look, side: int) -> Picture:
+    """Where animals keep to small convex floors, as in wells, a dent in a floor's edge is a mark, and a wall is none."""
+    palest = cv2.dilate(background, np.ones((side, side), np.uint8))
+    lit = background > np.maximum(0.6 * palest, 0.4 * look.ground)
+    patches, inside = find_blobs(lit, smallest=5 * look.area), np.zeros_like(floor)
+    for outline in patches.only((patches.solidities() > 0.85) & (patches.areas < lit.size / 6)).outlines:
+        cv2.fillConvexPoly(inside, cv2.convexHull(outline), 1)
+    if np.count_nonzero(visited & (grown(inside, 2) > 0)) <= 0.9 * np.count_nonzero(visited):
+        return floor
+    dents = find_blobs(cv2.morphologyEx(inside & ~lit, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
+    dented = cv2.drawContours(np.zeros_like(floor), dents.only(dents.areas < 1.8 * look.area).outlines, -1, 1, -1)
+    return np.where(inside, np.where(dented, np.maximum(palest, floor), floor), background)
 
 
 def _marks_in_row(depth: Picture, window: Window, least: float, reach: int) -> int:

@@ -41,6 +41,8 @@ class Sightings(NamedTuple):
     grounds: NDArray[Any]
     occupied: NDArray[Any]  # [blobs, frames]: whether something like it is in its place
     distinct: NDArray[Any]  # How much of its contrast shows in its own frame. The gap that an animal leaves has none.
+    apart: NDArray[Any]  # Whether it joins nothing as dark, as the tip of an animal that turns would.
+    inked: NDArray[Any]  # Its area without the holes.
 
     @property
     def stay(self) -> NDArray[Any]:
@@ -66,27 +68,29 @@ def sightings(frames: Picture, background: Picture, threshold: Picture, every: i
             deepest, near = depths[number].argmax(), frames[number][around]
             rim = np.sort(np.concatenate([near[0], near[-1], near[:, 0], near[:, -1]]))
             peak, level = int(depths[number, deepest]), int(ground.flat[deepest])
-            measures.append((peak, level, (int(rim[len(rim) // 2]) - level + peak) / max(1, peak)))
+            distinct, apart = (rim[[len(rim) // 2, 0]].astype(int) - level + peak) / max(1, peak)
+            measures.append((peak, level, distinct, apart, np.count_nonzero(depths[number] > threshold[window].ravel())))
             occupied.append(depths.max(1) > 0.6 * peak)
         found.append(blobs)
         numbers += [number] * len(blobs.areas)
     outlines = [outline for blobs in found for outline in blobs.outlines]
     blobs = Blobs(outlines, *(np.concatenate(parts) for parts in list(zip(*found, strict=True))[1:]))
-    peaks, grounds, distinct = np.reshape(measures, (-1, 3)).T
+    peaks, grounds, distinct, apart, inked = np.reshape(measures, (-1, 5)).T
     occupancy = np.array(occupied, bool).reshape(-1, len(frames))
-    return Sightings(np.array(numbers, int), blobs, peaks, grounds, occupancy, distinct.clip(0.1, 1))
+    return Sightings(np.array(numbers, int), blobs, peaks, grounds, occupancy, distinct.clip(0.1, 1), apart > EDGE, inked)
 
 
 def evidence(seen: Sightings) -> NDArray[Any]:
-    """How much each sighting speaks for a travelling animal."""
-    return np.asarray(seen.weights * seen.peaks**2 * np.sqrt(seen.blobs.areas))
+    """How much each sighting speaks for a travelling animal. No one frame, which may show a finger, says much."""
+    each = seen.weights * seen.peaks**2 * np.sqrt(seen.blobs.areas)
+    return np.asarray(each / np.sqrt(np.bincount(seen.frames, each))[seen.frames])
 
 
 def look_of(seen: Sightings) -> Look:
     if not len(seen.peaks):
         return Look()
     contrast = quantile(seen.peaks, 0.5, evidence(seen))
-    areas, weights = seen.blobs.areas, seen.weights * (seen.peaks >= 0.7 * contrast)
+    areas, weights = seen.blobs.areas, seen.weights * (seen.peaks >= 0.7 * contrast) * np.where(seen.apart, 1, 0.03)
     # Legs and wings come off as small blobs, and animals that touch make large ones.
     weights = weights * (areas >= 0.25 * quantile(areas, 0.5, weights * np.sqrt(areas)))
     area = quantile(areas, 0.45, weights)

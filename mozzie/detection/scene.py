@@ -14,7 +14,7 @@ from mozzie.detection.boxes import Picture, shrunk
 from mozzie.detection.fixtures import LIKELY, Spots, find_overlays, find_spots
 from mozzie.detection.movers import EDGE, Look, Sightings, evidence, look_of, quantile, sightings
 from mozzie.detection.shapes import Shape, numbered_map
-from mozzie.detection.steadying import Steadier, in_scene, levelled
+from mozzie.detection.steadying import UNMOVED, Steadier, in_scene, levelled, out_of_view
 from mozzie.errors import InputError
 from mozzie.media.videos import halved, survey_frames
 
@@ -114,19 +114,20 @@ def study_scene(path: Path, region: Shape | None = None) -> Scene:
     threshold = _threshold(background, look, noise, watched) | np.uint8(0 if look.area else 255)
     look = look_of(sightings(frames, background, threshold, 4, largest=False)) if halvings else look
     for _ in range(3):  # Slow animals are only seen whole, and their size known, once their traces are painted over.
-        spots, before = find_spots(frames, background, threshold, look), look
-        resting = spots.likeness >= LIKELY
-        seen = sightings(frames, spots.painted_over(background, resting), threshold, 2, largest=False)
-        if (look := look_of(seen)).area <= 1.25 * before.area:
+        spots = find_spots(frames, background, threshold, look)
+        seen = sightings(frames, spots.painted_over(background, spots.stirring), threshold, 2, largest=False)
+        before, look = look, look_of(seen)
+        if look.area <= 1.1 * before.area:
             break
+    resting = spots.likeness >= LIKELY
     overlays = find_overlays(frames, seen, look) if look.area else []
     pictures = frames, background, watched
-    rival = min(votes) / max(*votes, 1)
+    rival = (min(votes) / max(*votes, 1)) ** 2
     return Scene((width, height), halvings, bright, rival, noise, look, *pictures, spots, resting, seen, overlays)
 
 
 def ranked(pictures: list[Picture], *shares: float) -> list[Picture]:
-    """Each pixel's quantiles over the pictures. Batcher's sorting network on whole pictures is far faster than np.sort."""
+    """Each pixel's quantiles. Batcher's sorting network on whole pictures is far faster than np.sort."""
     order, count, run = [picture.copy() for picture in pictures], len(pictures), 1
     spare = np.empty_like(order[0])
     while run < count:
@@ -151,13 +152,14 @@ def _steadied(samples: list[Picture], watched: Picture) -> Picture:
     few = len(samples) // 3 | 1
     typical = np.argsort(distances[np.sort(distances)[:, :few].sum(1).argmin()], kind="stable")[:few]
     reference = ranked([levelled(samples[index], samples[typical[0]]) for index in typical], 0.5)[0]
-    steadier = Steadier(reference, min(height, width) / 14, watched)
-    pose, steady = None, []
-    for sample in samples:
-        if (picture := steadier(sample)) is not None:
-            pose = cv2.invertAffineTransform(steadier.pose) if pose is None else pose
-            steady.append(in_scene(picture, pose))
-    return np.stack(steady or [reference])
+    length = min(height, width) / 14
+    steadier = Steadier(reference, length, watched)
+    first = next((sample for sample in samples if steadier(sample) is not None), reference)
+    if steadier.pose is not UNMOVED:
+        back = cv2.invertAffineTransform(steadier.pose)
+        reference = np.where(out_of_view(back, first.shape), levelled(first, reference), in_scene(reference, back))
+        steadier = Steadier(reference, length, watched)
+    return np.stack([picture for picture in map(steadier, samples) if picture is not None] or [reference])
 
 
 def _floor(noise: float) -> float:

@@ -1,4 +1,4 @@
-"""Regions and arenas. Three numbers are a circle, four a rectangle, and more a polygon; pixel edges are whole numbers."""
+"""Regions and arenas. Three numbers are a circle, four a rectangle, and more a polygon."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -43,5 +43,5 @@ def numbered_map(shapes: Sequence[Shape], size: Sequence[int], scale: float = 1)
 
 def value_at(picture: Picture, points: NDArray[Any]) -> NDArray[Any]:
     """The pixels nearest to these x and y."""
-    columns, rows = (points + 0.5).astype(int).clip(0, np.array(picture.shape[1::-1]) - 1).T
-    return picture[rows, columns]
+    columns, rows = (points + 0.5).astype(int).T
+    return np.asarray(picture.take(np.ravel_multi_index((rows, columns), picture.shape, mode="clip")))

@@ -35,6 +35,7 @@ class Steadier:
         self._cell = max(2, round(max(0.8 * length, min(reference.shape) / 48)))
         self._grid = np.s_[self._cell // 2 :: self._cell, self._cell // 2 :: self._cell]
         self._usual, self._watched = reference[self._grid].copy(), watched[self._grid] > 0
+        self._least_cover = max(9, _LEAST_COVER * np.count_nonzero(self._watched))
         self._tolerance = np.maximum(2 * self._floor, 0.15 * self._usual).astype(np.uint8)
         # Exposure is judged mostly by bright places, of which a backlit plate has few.
         weights = ((reference[::4, ::4] + _DARK) ** 2 * (0.01 + (watched[::4, ::4] > 0))).cumsum()
@@ -51,12 +52,11 @@ class Steadier:
         if astray > self._unexplained + 0.3 and self._follow_camera(grey, astray):
             picture, gain, uneven = self._corrected(grey)
         changed = self._changed(picture)
-        if (changed.any() or uneven > 0.2) and self._follow_light(grey, changed):
-            picture, changed = self._corrected(grey)[0], changed[:0]
+        if (changed is not None or uneven > 0.2) and self._follow_light(grey, changed):
+            picture, changed = self._corrected(grey)[0], None
+        if astray > self._unexplained + 0.3:
             astray = self._landmarks.astray(picture)
-        elif astray > self._unexplained + 0.3:
-            astray = self._landmarks.astray(picture)
-        if changed.any() or (astray > 0.5 and _detail_kept(picture, self.reference, None) is False):
+        if changed is not None or (astray > 0.5 and _detail_kept(picture, self.reference, None) is False):
             return None
         self._unexplained = astray if astray > self._unexplained + 0.3 else min(astray + 0.05, self._unexplained)
         return picture
@@ -75,15 +75,14 @@ class Steadier:
         low, high = ratios.searchsorted([0.88 * gain, 1.14 * gain])
         return picture, gain, 1 - (high - low) / len(ratios)
 
-    def _changed(self, picture: Picture) -> Picture:
+    def _changed(self, picture: Picture) -> Picture | None:
         """The cells of the grid that lie in a changed patch far wider than an animal."""
         odd = (cv2.absdiff(picture[self._grid], self._usual) > self._tolerance) & self._watched
-        least = max(9, _LEAST_COVER * np.count_nonzero(self._watched))
-        if np.count_nonzero(odd) >= least:
+        if np.count_nonzero(odd) >= self._least_cover:
             solid = cv2.morphologyEx(odd.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8), borderValue=0)
-            if np.count_nonzero(solid) >= least:
+            if np.count_nonzero(solid) >= self._least_cover:
                 return solid
-        return np.zeros(odd.shape, np.uint8)
+        return None
 
     def _follow_camera(self, grey: Picture, astray: float) -> bool:
         level = levelled(grey, self.reference)
@@ -96,12 +95,10 @@ class Steadier:
         if self._landmarks.astray(in_scene(level, pose)) > 0.6 * astray:
             return False
         self.pose = UNMOVED if shift_of(pose, grey.shape) < 0.15 else pose
-        whole = np.full_like(grey, 255)
-        seen = cv2.warpAffine(whole, pose, grey.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        self._unseen = None if self.pose is UNMOVED else (seen < 255).view(np.uint8)
+        self._unseen = None if self.pose is UNMOVED else out_of_view(pose, grey.shape)
         return True
 
-    def _follow_light(self, grey: Picture, changed: Picture) -> bool:
+    def _follow_light(self, grey: Picture, changed: Picture | None) -> bool:
         """Light leaves the scene's detail in place, and a hand does not. Without detail, light is what has no edge."""
         picture, window = in_scene(grey, self.pose), (5 * self._cell, 5 * self._cell)
         light = (cv2.boxFilter(self.reference, cv2.CV_32F, window) + 1) / (
@@ -111,7 +108,7 @@ class Steadier:
         rest = cv2.divide(np.maximum(self.reference, 8), np.maximum(relit, 8), scale=100, dtype=cv2.CV_8U)
         rest = cv2.medianBlur(rest, min(255, 3 * self._cell | 1))  # A median keeps a shadow's edge, but no animal.
         sharp = light * rest / np.float32(100)
-        if changed.any():
+        if changed is not None:
             inside = cv2.resize(changed, grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
             kept = _detail_kept(cv2.multiply(picture, sharp, dtype=cv2.CV_8U), self.reference, inside)
             gentle = np.ptp(rest[grown(inside, self._cell) > 0]) < 20 and light.max() < 2 * light.min()
@@ -135,19 +132,23 @@ class _Landmarks:
         for slope in map(np.abs, slopes):
             best = np.take_along_axis(cells, slope.take(cells).argmax(1)[:, None], 1)[:, 0]
             groups.append(best[slope.take(best) > 0.5 * floor])
-        self._places, self._upright = np.concatenate(groups), len(groups[0])
+        self._places = np.concatenate(groups)
         self._points = np.column_stack(np.divmod(self._places, width)[::-1]).astype(np.float32)
-        self._values = reference.take(self._places).astype(float)
-        self._tolerance = np.maximum(floor, 0.5 * np.hypot(*(slope.take(self._places) for slope in slopes)))
+        # Squares of four pixels, as a frame that has been shifted back is a little blurred.
+        self._squares = (self._places + np.array([[0], [1], [width], [width + 1]])).clip(max=reference.size - 1)
+        self._values = reference.take(self._squares).sum(0, dtype=float)
+        strength = np.hypot(*(slope.take(self._places) for slope in slopes))
+        self._tolerance = 4 * np.maximum(floor, 0.5 * strength)
+        weights = (np.arange(len(strength)) < len(groups[0])) == np.array([[True], [False]])
+        weights = weights * strength.clip(max=4 * floor) ** 2
+        self._weights = weights / np.maximum(weights.sum(1, keepdims=True), 0.05 * weights.sum() + 1)
         # A few edges in one place may be a resting animal's, and following that would hold it still.
         self._enough = len(self._places) >= 24 and (self._points.std(0) / (width, height)).max() > 0.15
 
     def astray(self, picture: Picture) -> float:
-        """The share that have changed, of the kind of edge that has changed most."""
-        if not self._enough:
-            return 0.0
-        odd = np.abs(picture.take(self._places) - self._values) > self._tolerance
-        return max(np.count_nonzero(kind) / max(12, len(kind)) for kind in (odd[: self._upright], odd[self._upright :]))
+        """The share that have changed, strong ones first, of the kind of edge that has changed most."""
+        odd = np.abs(picture.take(self._squares).sum(0) - self._values) > self._tolerance
+        return float((self._weights @ odd).max()) if self._enough else 0.0
 
     def fitted(self, grey: Picture, pose: Pose, sizes: tuple[int, ...]) -> Pose:
         """Gauss-Newton steps for a shift and a turn, in which edges that fit badly have little say."""
@@ -171,6 +172,11 @@ def in_scene(picture: Picture, pose: Pose) -> Picture:
         return picture
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(picture, pose, picture.shape[1::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+def out_of_view(pose: Pose, size: tuple[int, ...]) -> Picture:
+    whole, flags = np.full(size, 255, np.uint8), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return (cv2.warpAffine(whole, pose, size[::-1], flags=flags) < 255).view(np.uint8)
 
 
 def shift_of(pose: Pose, size: tuple[int, ...]) -> float:

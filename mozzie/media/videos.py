@@ -81,7 +81,9 @@ def survey_frames(path: Path, count: int) -> list[Frame]:
         numbers = places * total
         if len(starts) >= 4 and total * video.size[0] * video.size[1] > _CHEAP_PIXELS:
             start = starts[np.searchsorted(starts, numbers, "right") - 1]
-            numbers = start + (numbers - start) * min(0.15, 8 * count / total)
+            numbers = start + (numbers - start) * min(0.12, 8 * count / total)
+            if video.index.stamps:
+                video.stream.codec_context.skip_frame = "NONREF"  # A frame nearby does as well.
         return list(video.pick(range(total) if total <= count else np.unique(numbers.astype(int)).tolist(), True))
 
 
@@ -145,6 +147,7 @@ class _Video:
         self.lost_time = 0.0  # What the file's clock lacks, after joins.
         self.recording = 0
         self.halvings = 0
+        self.matrix: bytes | None = None
         self.packets_read = 0
         self.queue = self.packets()
         self.reformatter = VideoReformatter()
@@ -277,7 +280,9 @@ class _Video:
             pixels = self.reformatter.reformat(frame, *self.size, "gray" if grey else "rgb24", threads=1).to_ndarray()
         if frame.interlaced_frame:  # Two moments in one frame would show each animal twice.
             pixels = pixels[::2].repeat(2, axis=0)[: len(pixels)]
-        pixels = halved(_upright(pixels, frame), self.halvings)
+        if self.matrix is None:  # Read once: a frame's side data keep it from being freed.
+            self.matrix = bytes(frame.side_data.get("DISPLAYMATRIX") or b"")
+        pixels = halved(_upright(pixels, self.matrix), self.halvings)
         if direct and "yuvj" not in frame.format.name and frame.color_range != ColorRange.JPEG:
             pixels = cv2.addWeighted(pixels, 255 / 219, pixels, 0, -16 * 255 / 219)
         else:
@@ -289,12 +294,11 @@ class _Video:
         return InputError(f"Cannot read the video {self.path}: none of its frames decodes.")
 
 
-def _upright(pixels: NDArray[np.generic], frame: av.VideoFrame) -> NDArray[np.generic]:
+def _upright(pixels: NDArray[np.generic], matrix: bytes) -> NDArray[np.generic]:
     """Apply the display matrix, which turns and mirrors, to the nearest quarter turn."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
+    if not matrix:
         return pixels
-    across, x_to_y, _, y_to_x, down = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    across, x_to_y, _, y_to_x, down = np.frombuffer(matrix, np.int32)[:5].tolist()
     if abs(x_to_y) > abs(across):
         pixels, across, down = pixels.swapaxes(0, 1), y_to_x, x_to_y
     return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]

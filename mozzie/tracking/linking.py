@@ -13,6 +13,7 @@ from mozzie.tracking.rows import ROW, Rows, by_frame, frame_pairs, points
 
 _MEMORY_SECONDS = 0.5  # For so long, a lost animal is sought as far as it could have gone.
 _HIDING_SECONDS = 300.0  # And for so long, where it was last seen.
+_DART = 40  # Body lengths a second that even an idle animal can reach.
 _APART = 1e6  # Arenas are this far from each other along a third axis.
 _FEW = 60  # More animals than this are first paired where there is no doubt, which keeps the time linear.
 
@@ -40,14 +41,14 @@ def frame_seconds(moments: Rows) -> float:
     return float(np.median(intervals[intervals > 0])) if intervals.any() else 1.0
 
 
-def reach_of(found: Path, length: float, diagonal: float) -> float:
-    """How far an animal may go between two frames, judged by the steps seen throughout the video. A dart is many
+def reach_of(found: Path, length: float, seconds: float, diagonal: float) -> float:
+    """How far an animal may go in the `seconds` between two frames, judged by the steps seen in the video. A dart is many
     times longer than a brisk step."""
     steps = [KDTree(points(before)).query(points(after))[0] for before, after in frame_pairs(found, 1, 150)]
     moves = np.concatenate([np.zeros(0), *steps])
     moves = moves[moves > max(1, 0.1 * length)]
     brisk = float(np.quantile(moves, 0.85)) if len(moves) else 0.0
-    return max(4.0, 2 * length, min(10 * brisk, diagonal / 2))
+    return max(4.0, 2 * length, min(max(10 * brisk, _DART * length * seconds), diagonal / 2))
 
 
 class _Linker:
@@ -74,11 +75,9 @@ class _Linker:
         expected = self._places + self._velocities * (persistence * np.minimum(waited, 3))[:, None]
         old, new = _pairs(expected, places, self.reach, 0.5 * self.length, 1 / np.sqrt(waited))
 
-        velocities = np.zeros_like(places)
-        velocities[new] = (places[new] - self._places[old]) / waited[old, None]
-        ordinary = np.abs(velocities[new]).clip(max=self.reach / 4) * np.sign(velocities[new])
-        self._carried += np.vdot(ordinary, self._velocities[old])
-        self._stepped += np.vdot(self._velocities[old], self._velocities[old])
+        velocities, former = np.zeros(places.shape), self._velocities[old]
+        velocities[new] = steps = (places[new] - self._places[old]) / waited[old, None]
+        self._carried, self._stepped = self._carried + np.vdot(steps, former), self._stepped + np.vdot(former, former)
         rows["track"] = -1
         rows["track"][new] = self._last["track"][old]
         if len(old) and (late := waited[old] > 1).any():
@@ -132,7 +131,7 @@ def _pairs(
         sure_old, sure_new = old[sure], nearest[sure]
         old, new = old[~sure], np.delete(new, sure_new)
     squares = cdist(expected[old], found[new], "sqeuclidean")
-    gains = np.log((usual**2 + reach**2) / (usual**2 + squares)).clip(0) * claims[old, None]
+    gains = np.log(np.maximum(1, (usual**2 + reach**2) / (usual**2 + squares))) * claims[old, None]
     first, second = linear_sum_assignment(gains, maximize=True)
     kept = gains[first, second] > 0
     return np.concatenate([sure_old, old[first[kept]]]), np.concatenate([sure_new, new[second[kept]]])

@@ -14,6 +14,7 @@ from mozzie.detection.blobs import find_blobs
 from mozzie.detection.boxes import Boxes, Picture, suppress, transformed
 from mozzie.detection.detector import TILE_OVERLAP_LIMIT, Finder
 from mozzie.detection.fixtures import POSSIBLE
+from mozzie.detection.movers import EDGE
 from mozzie.detection.scene import Scene, study_scene
 from mozzie.detection.shapes import value_at
 from mozzie.detection.steadying import levelled
@@ -64,16 +65,15 @@ class Watcher:
 def _subtraction(scene: Scene) -> Callable[[Picture], NDArray[Any] | None]:
     look, separator = scene.look, Separator(scene.look)
     limit = cv2.subtract(scene.empty, scene.threshold) * (look.area > 0)
+    full = np.maximum(1, look.expected_contrast(np.arange(256))).astype(np.float32)[scene.empty]
 
     def locate(picture: Picture) -> NDArray[Any] | None:
         below = cv2.subtract(limit, picture)
-        blobs = find_blobs(below, smallest=max(3, 0.25 * look.area))
-        contrast = blobs.peaks(below) + value_at(scene.threshold, blobs.centres) % 255
-        darkness = contrast / np.maximum(1, look.expected_contrast(value_at(scene.empty, blobs.centres)))
-        if (animals := separator(blobs, below)) is None:
+        if (animals := separator(find_blobs(below, smallest=max(3, 0.25 * look.area)), below)) is None:
             return None
-        sources, centres, lengths = animals
-        return np.column_stack([scene.in_frame_pixels(centres), lengths * scene.scale, darkness[sources]])
+        centres, lengths = animals
+        darkness = EDGE + value_at(below, centres) / value_at(full, centres)
+        return np.column_stack([scene.in_frame_pixels(centres), lengths * scene.scale, darkness])
 
     return locate
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mozzie.detection.blobs import Blobs
+from mozzie.detection.blobs import Blobs, solidity
 from mozzie.detection.boxes import Picture
 from mozzie.detection.movers import Look
 from mozzie.detection.shapes import value_at
@@ -23,54 +23,51 @@ class Separator:
         self._centres = np.zeros((0, 2))
         self._areas = np.zeros(0)  # Each animal's, from when it was last alone.
 
-    def __call__(self, blobs: Blobs, darkening: Picture) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]] | None:
-        """Each animal's blob, centre and length. None if a blob is a finger or a tool."""
-        look, alone = self.look, np.ones(len(blobs.areas), bool)
-        parts = []
-        large = np.flatnonzero(blobs.areas > 1.25 * look.area)
-        merged = blobs.only(large)
-        for index, window in enumerate(merged.windows()):
-            area, corner = merged.areas[index], merged.rectangles[index, :2]
-            before = self._within(merged, index, darkening)
+    def __call__(self, blobs: Blobs, darkening: Picture) -> tuple[NDArray[Any], NDArray[Any]] | None:
+        """Each animal's centre and length. None if a blob is a finger or a tool."""
+        look, parts, merged = self.look, [], []
+        for index in np.flatnonzero(blobs.areas > 1.25 * look.area).tolist():
+            area, (left, top, width, height) = blobs.areas[index], blobs.rectangles[index].tolist()
+            before = self._within(blobs, index, darkening)
             count = max(1, len(before))
             if area > 1.5 * look.area * count**0.9:
-                lumpy = merged.only(np.array([index])).solidities()[0] < look.solidity - 0.12
+                lumpy = solidity(blobs.outlines[index], area) < look.solidity - 0.12
                 if lumpy or area > max(1.7 * look.area, 1.3 * look.large_area):
                     count = max(count, 2, round(2 * area / (look.area + look.large_area)))
             if count == 1:
                 continue
-            body = merged.body(index, window, darkening) * darkening[window]
-            pixels = np.argwhere(body)[:, ::-1] + corner
-            if len(pixels) < 0.4 * area or len(pixels) / merged.lengths[index] < 0.3 * look.area / look.length:
-                alone[large[index]] = False  # A ring or a line: the edge of something that trembles.
-                continue
-            if count > _MOST_AT_ONCE + 2 * len(before) and merged.lengths[index] > 5 * look.length:
+            merged.append(index)
+            window, length = np.s_[top : top + height, left : left + width], max(width, height)
+            body = blobs.body(index, window, darkening) * darkening[window]
+            pixels = np.argwhere(body)[:, ::-1] + (left, top)
+            if len(pixels) < 0.4 * area or len(pixels) / length < 0.3 * look.area / look.length:
+                continue  # A ring or a line: the edge of something that trembles.
+            if count > _MOST_AT_ONCE + 2 * len(before) and length > 5 * look.length:
                 return None
             known = count == len(before)
             centres = _clustered(pixels, body[body > 0], self._centres[before] if known else count)
-            parts.append(
-                (np.full(count, large[index]), centres, self._areas[before] if known else [area / count] * count)
-            )
-            alone[large[index]] = False
-        single = np.flatnonzero(alone)
-        parts.append((single, blobs.centres[single], blobs.areas[single]))
-        sources, self._centres, self._areas = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return sources, self._centres, np.where(alone[sources], blobs.lengths[sources], look.length)
+            parts.append((centres, self._areas[before] if known else [area / count] * count, [look.length] * count))
+        animals = blobs.centres, blobs.areas, blobs.lengths
+        if merged:
+            parts.append(tuple(np.delete(column, merged, axis=0) for column in animals))
+            animals = tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+        self._centres, self._areas, lengths = animals
+        return self._centres, lengths
 
     def _within(self, blobs: Blobs, index: int, darkening: Picture) -> list[int]:
-        """The last frame's animals that lie in the blob, as far as it has room for them."""
-        slack = max(2, 0.3 * self.look.length)
-        near = np.abs(self._centres - blobs.centres[index]).max(1) < blobs.rectangles[index, 2:].max()
-        depths = {
-            animal: cv2.pointPolygonTest(blobs.outlines[index], self._centres[animal].tolist(), True)
-            for animal in np.flatnonzero(near & (self._areas > 0.5 * self.look.area)).tolist()
-        }
+        """The last frame's animals that lie in the blob, if they are several, as far as it has room for them."""
+        slack, outline = max(2, 0.3 * self.look.length), blobs.outlines[index]
+        offsets = np.abs(self._centres - blobs.centres[index]) < blobs.rectangles[index, 2:] + slack
+        near = (offsets[:, 0] & offsets[:, 1]).nonzero()[0]
+        if len(near) < 2:
+            return []
+        depths = np.array([cv2.pointPolygonTest(outline, centre, True) for centre in self._centres[near].tolist()])
         # One that lies just outside may have walked in, unless it is still in a blob of its own.
-        least = np.where(value_at(darkening, self._centres) > 0, -1, -slack)
-        inside = sorted((animal for animal in depths if depths[animal] > least[animal]), key=lambda each: -depths[each])
-        while inside and 0.68 * self._areas[inside].sum() > blobs.areas[index]:
-            inside.pop()
-        return inside
+        least = np.where(value_at(darkening, self._centres[near]) > 0, -1, -slack)
+        fits = (depths > least) & (self._areas[near] > 0.5 * self.look.area)
+        inside = near[fits][np.argsort(-depths[fits])]
+        within: list[int] = inside[0.68 * self._areas[inside].cumsum() <= blobs.areas[index]].tolist()
+        return within
 
 
 def _clustered(pixels: NDArray[Any], weights: NDArray[Any], start: NDArray[Any] | int) -> NDArray[Any]:

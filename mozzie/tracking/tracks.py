@@ -114,7 +114,8 @@ def _track(
             rows["arena"] = value_at(numbers, points(rows)).astype(int) - 1
             file.write(rows[rows["arena"] >= 0].tobytes())
 
-    gaps = link(placed, linked, moments, length, reach_of(placed, length, float(np.hypot(width, height))))
+    reach = reach_of(placed, length, frame_seconds(moments) if timed else 0, float(np.hypot(width, height)))
+    gaps = link(placed, linked, moments, length, reach)
     tally = weed(linked, folder / "rows", gaps, moments, length, view.animals)
     verdict = judge(folder / "rows", moments, scene, tally, length, view.animals and view.animals * len(arenas))
     for step in found, placed, linked:
