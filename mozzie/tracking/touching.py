@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mozzie.detection.blobs import Blobs, solidity
+from mozzie.detection.blobs import Blobs, find_blobs, solidity
 from mozzie.detection.boxes import Picture
 from mozzie.detection.movers import Look
 from mozzie.detection.shapes import value_at
 
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _MOST_AT_ONCE = 8  # A larger patch that no animals have walked into is a thing that has come into view.
 
 
@@ -30,9 +31,9 @@ class Separator:
             area, (left, top, width, height) = blobs.areas[index], blobs.rectangles[index].tolist()
             before = self._within(blobs, index, darkening)
             count = max(1, len(before))
-            if area > 1.5 * look.area * count**0.9:
-                lumpy = solidity(blobs.outlines[index], area) < look.solidity - 0.12
-                if lumpy or area > max(1.7 * look.area, 1.3 * look.large_area):
+            if area > 1.25 * look.area * count:
+                hollow = look.solidity - solidity(blobs.outlines[index], area)
+                if hollow > (0.12 if area > 1.5 * look.area else 0.2) or area > max(1.7 * look.area, 1.3 * look.large_area):
                     count = max(count, 2, round(2 * area / (look.area + look.large_area)))
             if count == 1:
                 continue
@@ -45,7 +46,11 @@ class Separator:
             if count > _MOST_AT_ONCE + 2 * len(before) and length > 5 * look.length:
                 return None
             known = count == len(before)
-            centres = _clustered(pixels, body[body > 0], self._centres[before] if known else count)
+            cores = find_blobs(cv2.erode(body, _CROSS, borderValue=0), smallest=0.2 * area / count)
+            if len(cores.areas) == count:  # They are joined by a leg or a wing's tip.
+                centres = cores.centres + (left, top)
+            else:
+                centres = _clustered(pixels, body[body > 0], self._centres[before] if known else count)
             parts.append((centres, self._areas[before] if known else [area / count] * count, [look.length] * count))
         animals = blobs.centres, blobs.areas, blobs.lengths
         if merged:
