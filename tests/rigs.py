@@ -69,7 +69,9 @@ def written(text, place, size, tone, behind=None, weight=1):
         picture = picture.clip(0, 255).astype(np.uint8)
         (width, height), _ = cv2.getTextSize(text(0), FONT, size, weight)
         if behind is not None:
-            cv2.rectangle(picture, (place[0] - 3, place[1] + 3), (place[0] + width + 3, place[1] - height - 3), behind, -1)
+            cv2.rectangle(
+                picture, (place[0] - 3, place[1] + 3), (place[0] + width + 3, place[1] - height - 3), behind, -1
+            )
         return cv2.putText(picture, text(frame), place, FONT, size, tone, weight, cv2.LINE_AA)
 
     return fault

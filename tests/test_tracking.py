@@ -1,28 +1,36 @@
+from dataclasses import replace
+
 import av
 import numpy as np
 import pandas as pd
 import pytest
-from tiny import run
 
+import mozzie
 from mozzie.config.view import ViewSettings
+from mozzie.tracking import rows as storage
 from mozzie.tracking.kinematics import statistics
+from mozzie.tracking.linking import link
 from mozzie.tracking.masks import as_input
-from mozzie.tracking.rows import MOMENT, ROW
+from mozzie.tracking.rows import MOMENT, ROW, read_rows
 from mozzie.tracking.tracks import Tracks
 from mozzie.tracking.trails import draw_trails
 from mozzie.tracking.views import background_picture, video_inputs
 
 
-def walker(tmp_path, rate):
+def stored(file, time, x, y):
+    """Tracks of positions [frames, animals] in a frame of 400 by 400."""
+    rows, moments = np.zeros(x.shape, ROW), np.zeros(len(time), MOMENT)
+    rows["frame"], rows["track"] = np.indices(x.shape)
+    rows["time"], rows["x"], rows["y"], moments["time"] = time[:, None], x, y, time
+    rows.tofile(file)
+    return Tracks(file, moments, 400, 400, True, 5.0, None, [(0, 0, 400, 400)], [], None)
+
+
+def walker(tmp_path, rate, copies=1):
     """For 12 s, one animal walks at 20 px/s for 2 s and rests for 1 s, in turn. Another sits in a corner."""
     time = np.arange(12 * rate + 1) / rate
-    rows = np.zeros(2 * len(time), ROW)
-    rows["frame"], rows["time"], rows["track"] = np.arange(len(time)).repeat(2), time.repeat(2), [0, 1] * len(time)
-    rows["x"][::2], rows["y"][::2] = 100 + 20 * (time // 3 * 2 + np.minimum(time % 3, 2)), 200
-    rows.tofile(tmp_path / str(rate))
-    moments = np.zeros(len(time), MOMENT)
-    moments["time"] = time
-    return Tracks(tmp_path / str(rate), moments, 400, 400, True, 5.0, None, [(0, 0, 400, 400)], [], None)
+    x = np.column_stack([100 + 20 * (time // 3 * 2 + np.minimum(time % 3, 2)), 0 * time] * copies)
+    return stored(tmp_path / str(rate), time, x, [200, 0] * copies)
 
 
 def film(path, bright):
@@ -36,12 +44,44 @@ def film(path, bright):
     return path
 
 
-@pytest.mark.parametrize("rate", [4, 8, 60])
-def test_statistics_are_in_real_units_at_any_frame_rate(tmp_path, rate):
+@pytest.mark.parametrize(("rate", "copies"), [(4, 1), (6, 1), (10, 40), (25, 1), (60, 1)])
+def test_statistics_are_the_same_at_any_frame_rate_count_and_chunk_size(tmp_path, monkeypatch, rate, copies):
+    monkeypatch.setattr(storage, "CHUNK", 333)
     expected = {"mean_speed": 80 / 24, "moving_speed": 10, "speed_variation": 0, "moving_share": 1 / 3, "turning": 0}
-    expected |= {"bouts_per_minute": 10, "bout_seconds": 2, "pause_seconds": 1, "animals": 2}
+    expected |= {"bouts_per_minute": 10, "bout_seconds": 2, "pause_seconds": 1, "animals": 2 * copies}
     expected |= {"centre_share": 0.5, "wall_share": 0, "corner_share": 0.5}
-    assert statistics(walker(tmp_path, rate), pixel=0.5)[0] == pytest.approx(expected, abs=1e-3)
+    assert statistics(walker(tmp_path, rate, copies), pixel=0.5)[0] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("arena", "zone"),
+    [
+        ((0, 0, 400, 400), "centre"),
+        ((95, 0, 200, 400), "wall"),
+        ((95, 95, 100, 100), "corner"),
+        ((130, 130, 45), "wall"),
+        ((110, 110, 45), "centre"),
+        ((97, 97, 300, 120, 120, 300), "corner"),
+    ],
+)
+def test_zones_follow_the_arena(tmp_path, arena, zone):
+    sitting = stored(tmp_path / "rows", np.arange(5.0), np.full((5, 1), 100), 100)
+    assert statistics(replace(sitting, arenas=[arena]), 1)[1][f"{zone}_share"] == 1
+
+
+def test_a_crowd_keeps_its_identities(tmp_path):
+    rng, time = np.random.default_rng(0), np.arange(20) / 25
+    places = rng.uniform(0, 1000, (2, 1, 500)) + rng.normal(0, 75, (2, 1, 500)) * time[:, None]
+    crowd = stored(tmp_path / "found", time, *places)
+    link(crowd.file, tmp_path / "linked", crowd.moments, length=6, reach=30)
+    numbers = read_rows(tmp_path / "linked")["track"].reshape(20, 500)
+    assert (numbers[2:] == numbers[2]).all(axis=0).mean() > 0.98
+
+
+def test_a_dart_past_a_resting_animal_swaps_nothing(tmp_path):
+    pair = stored(tmp_path / "found", np.arange(2) / 2, np.array([[0, 50], [100, 51]]), [0, 3])
+    link(pair.file, tmp_path / "linked", pair.moments, length=10, reach=200)
+    assert read_rows(tmp_path / "linked")["track"].tolist() == [0, 1, 0, 1]
 
 
 def test_a_trail_spans_seconds_not_frames(tmp_path):
@@ -61,7 +101,7 @@ def test_one_pixel_of_a_full_hd_mask_survives_the_resize():
 @pytest.mark.parametrize("bright", [False, True])
 def test_motion_tracking_follows_dark_and_bright_animals(tmp_path, bright):
     video = film(tmp_path / "walk.mkv", bright)
-    assert run("track", video, "--out", tmp_path / "out", "--method", "motion") == 0
+    mozzie.track([video], tmp_path / "out", method="motion")
     tracks = pd.read_csv(tmp_path / "out/tracks.csv")
     assert tracks.groupby("track")["y"].agg(["size", "mean"]).sort_values("mean").to_numpy().tolist() == [
         [40, 32],

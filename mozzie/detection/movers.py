@@ -69,7 +69,9 @@ def sightings(frames: Picture, background: Picture, threshold: Picture, every: i
             rim = np.sort(np.concatenate([near[0], near[-1], near[:, 0], near[:, -1]]))
             peak, level = int(depths[number, deepest]), int(ground.flat[deepest])
             distinct, apart = (rim[[len(rim) // 2, 0]].astype(int) - level + peak) / max(1, peak)
-            measures.append((peak, level, distinct, apart, np.count_nonzero(depths[number] > threshold[window].ravel())))
+            measures.append(
+                (peak, level, distinct, apart, np.count_nonzero(depths[number] > threshold[window].ravel()))
+            )
             occupied.append(depths.max(1) > 0.6 * peak)
         found.append(blobs)
         numbers += [number] * len(blobs.areas)
@@ -77,7 +79,9 @@ def sightings(frames: Picture, background: Picture, threshold: Picture, every: i
     blobs = Blobs(outlines, *(np.concatenate(parts) for parts in list(zip(*found, strict=True))[1:]))
     peaks, grounds, distinct, apart, inked = np.reshape(measures, (-1, 5)).T
     occupancy = np.array(occupied, bool).reshape(-1, len(frames))
-    return Sightings(np.array(numbers, int), blobs, peaks, grounds, occupancy, distinct.clip(0.1, 1), apart > EDGE, inked)
+    return Sightings(
+        np.array(numbers, int), blobs, peaks, grounds, occupancy, distinct.clip(0.1, 1), apart > EDGE, inked
+    )
 
 
 def evidence(seen: Sightings) -> NDArray[Any]:

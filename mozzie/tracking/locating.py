@@ -20,6 +20,7 @@ from mozzie.detection.shapes import value_at
 from mozzie.detection.steadying import levelled
 from mozzie.errors import InputError
 from mozzie.media.videos import halved
+from mozzie.tracking.arenas import lay_out
 from mozzie.tracking.touching import Separator
 
 _CELL = 4  # Change is mapped in squares of this many pixels.
@@ -35,11 +36,11 @@ class Watcher:
 
     def __init__(self, path: Path, view: ViewSettings, detector: Finder | None) -> None:
         scene = study_scene(path, view.region)
-        if view.animals:  # Those that there is no room for go once the tracks are known.
-            scene = replace(scene, resting=scene.spots.likeness >= POSSIBLE)
         self._detect = DetectorLocator(detector) if detector else None
         if detector and detector.info.trained_on == "pasted animals" and _knows_movers(detector, scene):
             scene, self._detect = replace(scene, resting=scene.resting | _resting(detector, scene)), None
+        if view.animals:
+            scene = replace(scene, resting=_made_up_to(view, view.animals, scene))
         self.scene, self.steadier = scene, scene.steadier()
         self.grey, self.halvings = (self._detect.grey, 0) if self._detect else (True, scene.halvings)
         self._subtract = _subtraction(scene)
@@ -76,6 +77,22 @@ def _subtraction(scene: Scene) -> Callable[[Picture], NDArray[Any] | None]:
         return np.column_stack([scene.in_frame_pixels(centres), lengths * scene.scale, darkness])
 
     return locate
+
+
+def _made_up_to(view: ViewSettings, animals: int, scene: Scene) -> NDArray[np.bool_]:
+    """The resting spots, and the next best ones in each arena that is short of animals."""
+    seen, spots, resting = scene.seen, scene.spots, scene.resting.copy()
+    whole = seen.blobs.areas > 0.4 * scene.look.area
+    movers, places = scene.in_frame_pixels(seen.blobs.centres[whole]), scene.in_frame_pixels(spots.blobs.centres)
+    arenas, numbers = lay_out(view, scene, np.vstack([movers, places[resting]]))
+    owners = value_at(numbers, places)
+    present = np.bincount(value_at(numbers, movers), minlength=len(arenas) + 1) / max(1, len(set(seen.frames)))
+    present += np.bincount(owners[resting & ~spots.stirring], minlength=len(present))
+    for spot in np.argsort(-spots.likeness):
+        if not resting[spot] and spots.likeness[spot] >= POSSIBLE and present[owners[spot]] < animals - 0.5:
+            resting[spot] = True
+            present[owners[spot]] += 1
+    return resting
 
 
 def _detected(detector: Finder, scene: Scene, picture: Picture, points: NDArray[Any]) -> NDArray[np.bool_]:

@@ -44,7 +44,11 @@ def motion_masks(path: Path, count: int, tracks: Tracks) -> Masks:
     for clip in _clear(sample_sequences(path, count, frames_before=1, grey=True), tracks):
         before = clip[0] if len(clip) > 1 else next(islice(stream_frames(path, grey=True), 1, 2), clip[0])
         now, other = _steady(clip[-1], tracks), _steady(before, tracks)
-        difference = cv2.absdiff(now, levelled(other, now))
+        difference = cv2.absdiff(now, other := levelled(other, now))
+        if (tracks.moments["pose"][clip[-1].number] != tracks.moments["pose"][before.number]).any():
+            # After a knock, edges match only to within a pixel.
+            near = np.ones((3, 3), np.uint8)
+            difference = cv2.subtract(now, cv2.dilate(other, near)) | cv2.subtract(cv2.erode(other, near), now)
         threshold = max(20.0, 4 * float(np.quantile(difference[::5, ::5], 0.9)))
         yield clip[-1].number, _without_specks((difference > threshold).astype(np.uint8) * 255)
 

@@ -5,6 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from mozzie.detection.blobs import Blobs, find_blobs, solidity
 from mozzie.detection.boxes import Picture
@@ -21,7 +23,7 @@ class Separator:
 
     def __init__(self, look: Look) -> None:
         self.look = look
-        self._centres = np.zeros((0, 2))
+        self._centres = self._earlier = np.zeros((0, 2))  # One frame ago, and two.
         self._areas = np.zeros(0)  # Each animal's, from when it was last alone.
 
     def __call__(self, blobs: Blobs, darkening: Picture) -> tuple[NDArray[Any], NDArray[Any]] | None:
@@ -33,7 +35,9 @@ class Separator:
             count = max(1, len(before))
             if area > 1.25 * look.area * count:
                 hollow = look.solidity - solidity(blobs.outlines[index], area)
-                if hollow > (0.12 if area > 1.5 * look.area else 0.2) or area > max(1.7 * look.area, 1.3 * look.large_area):
+                if hollow > (0.12 if area > 1.5 * look.area else 0.2) or area > max(
+                    1.7 * look.area, 1.3 * look.large_area
+                ):
                     count = max(count, 2, round(2 * area / (look.area + look.large_area)))
             if count == 1:
                 continue
@@ -46,18 +50,28 @@ class Separator:
             if count > _MOST_AT_ONCE + 2 * len(before) and length > 5 * look.length:
                 return None
             known = count == len(before)
+            ahead = self._ahead(before, blobs.centres[index]) if known else None
             cores = find_blobs(cv2.erode(body, _CROSS, borderValue=0), smallest=0.2 * area / count)
             if len(cores.areas) == count:  # They are joined by a leg or a wing's tip.
-                centres = cores.centres + (left, top)
+                centres = cores.centres + np.array([left, top])
+            elif ahead is not None and area < 0.92 * self._areas[before].sum() and value_at(darkening, ahead).all():
+                centres = ahead  # One is over the other, and the outline cannot tell who is who.
             else:
-                centres = _clustered(pixels, body[body > 0], self._centres[before] if known else count)
+                centres = _clustered(pixels, body[body > 0], count if ahead is None else ahead)
             parts.append((centres, self._areas[before] if known else [area / count] * count, [look.length] * count))
         animals = blobs.centres, blobs.areas, blobs.lengths
         if merged:
             parts.append(tuple(np.delete(column, merged, axis=0) for column in animals))
             animals = tuple(np.concatenate(column) for column in zip(*parts, strict=True))
-        self._centres, self._areas, lengths = animals
+        self._earlier, (self._centres, self._areas, lengths) = self._centres, animals
         return self._centres, lengths
+
+    def _ahead(self, animals: list[int], middle: NDArray[Any]) -> NDArray[Any]:
+        """Where the animals lie about this middle if they have gone on as before."""
+        now = ahead = self._centres[animals]
+        if len(self._earlier) >= len(animals):
+            ahead = 2 * now - self._earlier[linear_sum_assignment(cdist(now, self._earlier, "sqeuclidean"))[1]]
+        return np.asarray(ahead - ahead.mean(0) + middle)
 
     def _within(self, blobs: Blobs, index: int, darkening: Picture) -> list[int]:
         """The last frame's animals that lie in the blob, if they are several, as far as it has room for them."""
@@ -78,12 +92,11 @@ class Separator:
 def _clustered(pixels: NDArray[Any], weights: NDArray[Any], start: NDArray[Any] | int) -> NDArray[Any]:
     """k-means, from the given centres or from so many spread along the blob. Known centres get few rounds, or two
     long animals side by side would end up cut across."""
-    middle = pixels.mean(0)
     if isinstance(start, int):
-        along = (pixels - middle) @ np.linalg.eigh(np.cov(pixels.T))[1][:, -1]
+        along = pixels @ np.linalg.eigh(np.cov(pixels.T))[1][:, -1]
         centres = pixels[np.argsort(along)[(len(pixels) * (np.arange(start) + 0.5) / start).astype(int)]].astype(float)
     else:
-        centres = start + middle - start.mean(0)
+        centres = start
     for _ in range(6 if isinstance(start, int) else 2):
         owners = ((pixels[:, None] - centres) ** 2).sum(2).argmin(1)
         shares = (owners == np.arange(len(centres))[:, None]) * weights.astype(float)
