@@ -42,6 +42,8 @@ def write_outputs(
     featured, train = featured if featured in names else names[0], [name for name in train if name in names]
     results = {name: {fold: study.folder.result(name, fold) for fold in study.fits_of(name)} for name in names}
     controls = _controls(study, results[featured].keys())
+    for sentence in study.dataset.notes(experiment.base):  # Some are known only once the inputs are made.
+        study.note(sentence)
     with study.stopwatch.stage("report"):
         report = replace(_report(study, results, controls, featured, train), **fields)
         print_summary(report, said=study.notes)

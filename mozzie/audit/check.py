@@ -13,11 +13,14 @@ from mozzie.audit.fingerprints import take_fingerprints
 from mozzie.audit.series import join_series
 from mozzie.config.data import DataSettings
 from mozzie.config.loading import SHIPPED_FOR, load_experiment
+from mozzie.config.view import ViewSettings
+from mozzie.parallel import in_threads
 from mozzie.tables.columns import Columns
 from mozzie.tables.grouping import NO_IDS, join_groups
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.opening import media_of, open_data
 from mozzie.tables.samples import Samples, repeats, row_numbers, samples_from
+from mozzie.terminal import progress
 
 _MOST_CLASSES_SHOWN = 100
 
@@ -49,10 +52,12 @@ def check(
     """Without `experiment`, the shipped one for the data's kind of media is used."""
     paths = [Path(each) for each in ([data] if isinstance(data, str | Path) else data)]
     settings = load_experiment(experiment or SHIPPED_FOR[media_of(paths[0])], overrides=overrides).base
-    return check_data(paths, settings, folds=settings.folds)
+    return check_data(paths, settings, folds=settings.folds, view=settings.view)
 
 
-def check_data(data: Path | Sequence[Path], settings: DataSettings, *, folds: int = USUAL_FOLDS) -> Audit:
+def check_data(
+    data: Path | Sequence[Path], settings: DataSettings, *, folds: int = USUAL_FOLDS, view: ViewSettings | None = None
+) -> Audit:
     """Audit DATA. Only a table that cannot be understood raises; all other faults are listed."""
     notes = Notes()
     listings = open_data(data, settings, notes, labelled=False)
@@ -86,6 +91,8 @@ def check_data(data: Path | Sequence[Path], settings: DataSettings, *, folds: in
         if len(rare := table.index[table["groups"].between(2, folds - 1)].intersection(samples.classes[task])):
             notes.say(f"{task}: {some(rare)} cannot be tested in each of {folds} folds, for lack of groups.")
     _note_confounds(tables, samples, notes)
+    if samples.media == "videos":
+        _note_tracking(samples, [row for row in range(len(rows)) if row not in faults], view or ViewSettings(), notes)
 
     names = some([data] if isinstance(data, Path) else data)
     files = counted(rows["path"].nunique(), samples.media[:-1])
@@ -114,6 +121,22 @@ def _count(samples: Samples, task: str, groups: pd.Series[str]) -> pd.DataFrame:
     counts["groups"] = groups.groupby(labels).nunique()
     order = samples.classes[task] + ([""] if (labels == "").any() else [])
     return pd.DataFrame(counts).loc[order].rename(index={"": "(no label)"})
+
+
+def _note_tracking(samples: Samples, readable: list[int], view: ViewSettings, notes: Notes) -> None:
+    from mozzie.tracking.tracks import find_tracks
+
+    verdicts = in_threads(lambda row: find_tracks(Path(samples.rows["path"].iloc[row]), view, None).verdict, readable)
+    plain = []
+    for row, verdict in zip(readable, progress(verdicts, "Tracking", len(readable)), strict=True):
+        if verdict.status == "ok" and not verdict.left_out:
+            plain.append(verdict.steadiness)
+        else:
+            sentence = f"{samples.place(row)}{samples.rows['file'].iloc[row]}: {verdict.sentence}"
+            (notes.say if verdict.status == "ok" else notes.doubt)(sentence)
+    if plain:
+        videos = counted(len(plain), "video")
+        notes.say(f"Tracking is sound in {videos}, with all frames used and a count at least {min(plain):.0%} steady.")
 
 
 def _note_confounds(tables: Sequence[Columns], samples: Samples, notes: Notes) -> None:

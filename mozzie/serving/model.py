@@ -106,10 +106,8 @@ class Model:
             from mozzie.tracking.views import video_inputs
 
             assert isinstance(media, Path)
-            inputs, frames = video_inputs(media, self.card.view, self.card.image_size, self.detector)
-        if self.card.view.mask != "none" and not inputs.any():
-            return Observation(item, "no_mosquito"), None
-        return Observation(item, "ok", frames=frames), inputs
+            inputs, frames, status, detail = video_inputs(media, self.card.view, self.card.image_size, self.detector)
+        return Observation(item, status, frames=frames, detail=detail), inputs if status == "ok" else None
 
     def run(self, inputs: NDArray[Any]) -> tuple[list[NDArray[np.float32]], NDArray[np.float32]]:
         """Each task's logits, and the embeddings, for prepared inputs."""

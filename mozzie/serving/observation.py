@@ -14,7 +14,7 @@ from mozzie.serving.items import Item
 
 class Observation(NamedTuple):
     item: Item
-    status: str  # ok if the network ran; else no_mosquito, several or unreadable
+    status: str  # ok if the network ran; else no_mosquito, several, doubtful or unreadable
     box: Box | None = None
     frames: Sequence[int] = ()
     chances: Sequence[NDArray[np.float64]] = ()  # per task, [frames, classes]; a photo is one frame

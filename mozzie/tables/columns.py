@@ -54,7 +54,7 @@ _VECTORCAM_LABELS = {
 _VECTORCAM_SPECIMEN = ("SessionID", "SpecimenID")
 _VECTORCAM_FILES = ("ImageS3Key", "ThumbnailImageS3Key")
 _VECTORCAM_SIGNS = (*chain(*_VECTORCAM_LABELS.values()), *_VECTORCAM_FILES, "BboxTopLeftX")
-_STATUSES = ("ok", "partial", "retake", "unfamiliar", "no_mosquito", "several", "unreadable")
+_STATUSES = ("ok", "partial", "retake", "unfamiliar", "no_mosquito", "several", "doubtful", "unreadable")
 
 
 def expected_headers(settings: DataSettings) -> set[str]:

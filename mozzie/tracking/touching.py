@@ -35,9 +35,8 @@ class Separator:
             count = max(1, len(before))
             if area > 1.25 * look.area * count:
                 hollow = look.solidity - solidity(blobs.outlines[index], area)
-                if hollow > (0.12 if area > 1.5 * look.area else 0.2) or area > max(
-                    1.7 * look.area, 1.3 * look.large_area
-                ):
+                too_large = area > max(1.7 * look.area, 1.3 * look.large_area)
+                if too_large or hollow > (0.12 if area > 1.5 * look.area else 0.2):
                     count = max(count, 2, round(2 * area / (look.area + look.large_area)))
             if count == 1:
                 continue

@@ -92,10 +92,6 @@ def find_tracks(
     return Tracks(folder / "rows", moments, **facts | {"region": view.region, "verdict": Verdict(*facts["verdict"])})
 
 
-def judge_video(path: Path, view: ViewSettings) -> Verdict:
-    return find_tracks(path, view, None).verdict
-
-
 def _track(
     path: Path, view: ViewSettings, detector: Detector | None, folder: Path, on_frame: Callable[[], object]
 ) -> None:
