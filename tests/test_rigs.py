@@ -170,7 +170,8 @@ def test_a_halved_cache_is_rebuilt(tmp_path):
 
 def test_the_motion_method_imports_no_training_library(tmp_path):
     video = save(tmp_path / "a.mp4", cage(frames=20))
-    code = "import sys; sys.modules |= dict.fromkeys(['torch', 'matplotlib', 'sklearn']); from mozzie.cli import main; main()"
+    code = "import sys; sys.modules |= dict.fromkeys(['torch', 'matplotlib', 'sklearn']); import mozzie.cli"
+    code += "; mozzie.cli.main()"
     call = ["track", video, "--out", tmp_path / "out", "--method", "motion", "--arenas", "2x2", "--animals", "1"]
     subprocess.run([sys.executable, "-P", "-c", code, *call], check=True)
     assert table(video, "arenas")["animals"].tolist() == [1] * 4

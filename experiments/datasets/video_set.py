@@ -17,7 +17,6 @@ from mozzie.tables.notes import counted
 from mozzie.tracking.tracks import RECIPE
 from mozzie.tracking.views import STATISTICS, background_picture, needs_detector, occupancy, video_inputs
 
-
 _MOST_NAMED = 10
 
 

@@ -36,7 +36,7 @@ class Blobs(NamedTuple):
         return np.array([picture[window].max() for window in self.windows()], float)
 
     def solidities(self) -> NDArray[np.float64]:
-        return np.array(list(map(solidity, self.outlines, self.areas)))
+        return np.array(list(map(solidity, self.outlines, self.areas, strict=True)))
 
     def body(self, index: int, window: Window, picture: Picture) -> Picture:
         """One blob as a mask of the picture's window."""

@@ -72,8 +72,11 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
             marked = np.count_nonzero(depth[around][ring] > 0.3 * peaks[index]) / blobs.areas[index]
             shaded = np.mean(broad[around][ring] < grounds[index] - EDGE * peaks[index])
             likeness[index] *= max(marked, shaded) < 0.25
-        if _marks_in_row(depth, window, 0.6 * peaks[index], 3 * side) >= 5:
-            likeness[index] = 0
+    # One mark in a row of others that are no animals is a letter, or part of a pattern.
+    others = cv2.drawContours(depth.copy(), blobs.only(likeness >= LIKELY).outlines, -1, 0, -1)
+    for index, (rows, columns) in enumerate(blobs.windows(1)):
+        band = others[rows, max(0, columns.start - 3 * side) : columns.stop + 3 * side]
+        likeness[index] *= len(_runs((band > 0.6 * peaks[index]).any(0))) < 4
     return Spots(blobs, likeness, stirring & (likeness > 0), floor)
 
 
@@ -103,7 +106,7 @@ def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:
 
 
 def _within_walls(floor: Picture, background: Picture, visited: Picture, look: Look, side: int) -> Picture:
-    """Where animals keep to small convex floors, as in wells, a dent in a floor's edge is a mark, and a wall is none."""
+    """Where animals keep to small convex floors, as in wells, a dent in a floor's edge is a mark, and no wall is."""
     palest = cv2.dilate(background, np.ones((side, side), np.uint8))
     lit = background > np.maximum(0.6 * palest, 0.4 * look.ground)
     patches, inside = find_blobs(lit, smallest=5 * look.area), np.zeros_like(floor)
@@ -116,13 +119,8 @@ def _within_walls(floor: Picture, background: Picture, visited: Picture, look: L
     return np.where(inside, np.where(dented, np.maximum(palest, floor), floor), background)
 
 
-def _marks_in_row(depth: Picture, window: Window, least: float, reach: int) -> int:
-    rows, columns = window
-    return len(_runs((depth[rows, max(0, columns.start - reach) : columns.stop + reach] > least).any(0)))
-
-
 def _line_of_writing(frames: Picture, window: Window) -> Window | None:
-    """The line of characters that the window is part of: thin marks, close together, with nothing above or below."""
+    """The line that the window is part of, if it has thin marks close together and nothing above or below."""
     rows, columns = window
     height = rows.stop - rows.start
     if not 5 <= height <= frames.shape[1] / 6:

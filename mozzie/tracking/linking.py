@@ -42,7 +42,7 @@ def frame_seconds(moments: Rows) -> float:
 
 
 def reach_of(found: Path, length: float, seconds: float, diagonal: float) -> float:
-    """How far an animal may go in the `seconds` between two frames, judged by the steps seen in the video. A dart is many
+    """How far an animal may go in the `seconds` between two frames, judged by the steps in the video. A dart is many
     times longer than a brisk step."""
     steps = [KDTree(points(before)).query(points(after))[0] for before, after in frame_pairs(found, 1, 150)]
     moves = np.concatenate([np.zeros(0), *steps])
