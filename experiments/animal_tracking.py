@@ -96,7 +96,7 @@ def _detector(
     if given:
         return Detector(given_detector(DetectorSettings(weights=str(given)), "videos"))
     say("No detector was given, so one is learnt from the animals that move.")
-    return Detector(bootstrap_detector(paths, settings or DetectorSettings(), region=view.region))
+    return Detector(bootstrap_detector(paths, settings or DetectorSettings()))
 
 
 def _shapes_in(path: Path) -> list[str]:
