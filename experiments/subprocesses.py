@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from mozzie.environment import collect_garbage_rarely
+from mozzie.environment import collect_garbage_rarely, require_training_libraries
 from mozzie.errors import InputError
 from mozzie.terminal import progress_bar, say
 
@@ -19,6 +19,7 @@ _STEP = "mozzie: step\n"
 
 def run_in_subprocess(module: str, request: BaseModel, folder: Path, activity: str, steps: int | None = None) -> None:
     """Run `module`, which calls `serve`, to fill `folder`."""
+    require_training_libraries()
     with tempfile.TemporaryDirectory() as name, progress_bar() as bar:
         if bar.disable:
             say(f"{activity}.")

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mozzie.environment import keep_libraries_offline
+from mozzie.environment import keep_libraries_offline, require_training_libraries
 from mozzie.errors import InputError, StudyError
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def load(folder: str | Path) -> Model:
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'mozzie' has no attribute '{name}'")
+    if _HOMES[name].startswith("experiments") and name != "track":  # That needs them only to learn a detector.
+        require_training_libraries()
     return getattr(import_module(f"mozzie.{_HOMES[name]}"), name)
 
 

@@ -3,7 +3,11 @@
 import atexit
 import gc
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
+
+from mozzie.errors import InputError
 
 _SWITCHES = {
     "YOLO_OFFLINE": "1",
@@ -30,7 +34,15 @@ def keep_libraries_offline() -> None:
 def collect_garbage_rarely() -> None:
     """For a process of mozzie's own. The libraries' million objects take seconds to walk, above all at exit."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # torch imports triton, whose bindings print a page about leaks if they are not collected.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+
+
+def require_training_libraries() -> None:
+    if not find_spec("lightning"):
+        raise InputError(
+            "This install can only predict, review and serve. For the rest, run `make install` in mozzie's folder."
+        )
 
 
 def cache_dir(subject: str) -> Path:

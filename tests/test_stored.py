@@ -1,8 +1,6 @@
 """What earlier releases stored must open whole."""
 
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,21 +12,39 @@ from tiny import run, runs_of
 
 import mozzie
 from mozzie.config.experiment import flatten
-from mozzie.config.loading import load_experiment
+from mozzie.config.loading import CONFIG_VERSION, load_experiment
+from mozzie.detection import detector_card
 from mozzie.experiments.mlflow_store import tracking_uri
 from mozzie.experiments.shipping import load_network
+from mozzie.experiments.study import run_folder
+from mozzie.serving import card
 
 
-@pytest.fixture(autouse=True, params=sorted(Path(__file__).with_name("stored").glob("*.tar.xz")), ids=lambda p: p.name)
-def in_the_archive(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(request.param, tmp_path, filter="data")
+# Named, so that a missing archive fails.
+@pytest.fixture(autouse=True, params=[1, 2], ids="format-{}".format)
+def version(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(
+        Path(__file__).with_name("stored") / f"format-{request.param}.tar.xz", tmp_path, filter="data"
+    )
     monkeypatch.chdir(tmp_path)
+    return request.param
+
+
+def test_there_is_an_archive_of_todays_formats():
+    versions = card.FORMAT_VERSION, run_folder.FORMAT_VERSION, CONFIG_VERSION, detector_card.FORMAT
+    assert (Path(__file__).with_name("stored") / f"format-{max(versions)}.tar.xz").exists()
 
 
 @pytest.mark.parametrize("media", ["photo", "video"])
-def test_a_model_folder_gives_the_answers_that_it_gave(media):
+def test_a_model_folder_gives_the_answers_that_it_gave(media, version):
     assert run("predict", f"{media}_run/model", f"{media}s/labels.csv", "--detect", "--out", "now.csv") == 0
-    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(f"{media}_answers.csv"), atol=5e-3)
+    now, then = pd.read_csv("now.csv"), pd.read_csv(f"{media}_answers.csv")
+    tasks = [task.name for task in mozzie.load(f"{media}_run").card.tasks]
+    assert then[f"{tasks[0]}_confidence"].std() > 5e-3
+    if version == 1:  # Its answer was the guess, and it had no status `partial`.
+        then = then.rename(columns={task: f"{task}_guess" for task in tasks})
+        now["status"] = now["status"].replace("partial", "retake")
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-3)
 
 
 @pytest.mark.parametrize("media", ["photo", "video"])
@@ -61,14 +77,26 @@ def test_a_model_starts_another_of_its_own_backbone_only(capsys):
 @pytest.mark.parametrize("tracking", ["stored", "new"])
 def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, tmp_path, monkeypatch, capsys):
     if tracking == "stored":
-        with closing(sqlite3.connect("mlruns/mlflow.db")) as database, database:
-            for table, column in ("experiments", "artifact_location"), ("runs", "artifact_uri"):
-                database.execute(f"UPDATE {table} SET {column} = replace({column}, '/example', ?)", [str(tmp_path)])
         monkeypatch.delenv("MLFLOW_TRACKING_URI")
     before = pd.read_csv("photo_run/results.csv").query("variant == 'full'")
-    Path("more.yaml").write_text("extends: photo_run/config.yaml\nvariants: {short: {max_epochs: 1}}")
+    Path("photo_run/report.html").unlink(missing_ok=True)
+    Path("more.yaml").write_text("extends: photo_run/config.yaml\nvariants: {short: {max_epochs: 1, site_folds: 0}}")
     assert run("ablate", "more.yaml", "photos/labels.csv", "--out", "photo_run") == 0
     assert "full fold" not in capsys.readouterr().err
-    pd.testing.assert_frame_equal(pd.read_csv("photo_run/results.csv").query("variant == 'full'"), before)
-    names = sorted(each.info.run_name for each in runs_of(Path("photo_run"), tracking_uri()))
-    assert names == ["full", "full final fit", "full fold 0"] * (tracking == "stored") + ["short", "short fold 0"]
+    after = pd.read_csv("photo_run/results.csv").query("variant == 'full'")
+    pd.testing.assert_frame_equal(
+        before.merge(after, on=["task", "level", "metric", "value", "low", "high"])[["task", "value"]],
+        before[["task", "value"]],
+    )
+    names = {each.info.run_name for each in runs_of(Path("photo_run"), tracking_uri())}
+    assert {"short", "short fold 0"} <= names
+    assert ({"full", "full final fit", "full fold 0"} <= names) == (tracking == "stored")
+    assert not Path("/example").exists()
+
+
+def test_fits_that_augmented_wrongly_are_never_mixed_with_new_ones(version, capsys):
+    first = Path("photo_run/folds/full/0/summary.json").read_text()
+    call = "ablate", "photo_run/config.yaml", "photos/labels.csv", "--out", "photo_run", "--set", "site_folds=0"
+    assert run(*call, "--set", "max_folds=2") == 0
+    assert (Path("photo_run/folds/full/0/summary.json").read_text() == first) == (version > 1)
+    assert ("full starts again" in capsys.readouterr().err) == (version == 1)

@@ -32,6 +32,7 @@ for _command in (
     studies.export,
     videos.track,
     studies.ui,
+    studies.cache,
 ):
     app.command()(_command)
 

@@ -29,6 +29,7 @@ pretrained: false
 image_size: 32
 folds: 3
 max_folds: 1
+site_folds: 2
 explain: false
 precision: float32
 learning_rate: 0.001
@@ -83,7 +84,7 @@ def main():
     videos = mozzie.simulate_videos("videos", cohorts_per_class=3, videos_per_cohort=1, seconds=1, size=(64, 48))
     for media, config, table in ("photo", "mine.yaml", photos), ("video", "cages.yaml", videos):
         with patch("timm.create_model", compressible):
-            mozzie.train(config, table, f"{media}_run")
+            mozzie.train(config, table, f"{media}_run", variant="full")
         mozzie.predict(f"{media}_run/model", [f"{media}s/labels.csv"], f"{media}_answers.csv", detect=True)
     # No release reads these back.
     unread = "./clip", "./mlruns/artifacts", "./photo_run/report.html", "./video_run/report.html"
