@@ -68,11 +68,11 @@ lint: install ## ruff, mypy and import-linter
 	$(BIN)/mypy -p mozzie
 	$(BIN)/lint-imports
 
-bench: install $(SIMULATED) ## Training speed against stock Lightning: [PHOTOS=table] [VIDEOS=table]
+bench: install $(SIMULATED) ## Training speed against stock and tuned Lightning: [PHOTOS=table] [VIDEOS=table]
 	$(BIN)/python -m benchmarks.training --photos "$$photos" --videos "$$videos"
 
-bench-accuracy: install $(firstword $(SIMULATED)) ## Accuracy against a stock fine-tune: [PHOTOS=table]
-	$(BIN)/python -m benchmarks.accuracy "$$photos" --out runs/accuracy --methods stock,best,short,ultralytics
+bench-accuracy: install $(firstword $(SIMULATED)) ## Accuracy against a frozen probe and a stock fine-tune: [PHOTOS=table]
+	$(BIN)/python -m benchmarks.accuracy "$$photos" --out runs/accuracy --methods probe,stock,quick,short,best,best:distilled
 
 $(UV):
 	@$(PYTHON) -m venv .uv

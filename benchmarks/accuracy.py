@@ -1,72 +1,99 @@
-"""Out-of-fold accuracy on photos, against a stock fine-tune and Ultralytics' classifier, on the same folds.
+"""Out-of-fold accuracy on photos, against a frozen probe and a stock fine-tune, on the same folds.
 
-python -m benchmarks.accuracy TABLE --out DIR [--methods stock,best] [--folds 5] [--workers 1] [--neutral-tint]
+python -m benchmarks.accuracy TABLE --out DIR [--methods probe,stock,quick,best:distilled] [--folds 5] [--by-site]
 
-A method is `stock`, `stock_matched` (stock with the weights and image size of `best`), `ultralytics`, or a profile.
-Stock always runs, as the others are compared with it.
-With --hasten, stock keeps its recipe but borrows mozzie's kernels and bfloat16, so only its accuracy is stock's.
-Each fit's predictions are kept in DIR under its data and settings, so it runs once.
+A method is `probe` (a logistic regression on frozen DINOv2 features), `stock` (the paper's network under stock Lightning,
+at the rate that does best on the first fold's validation photos), `ultralytics`, or PROFILE[:VARIANT]. The others are
+compared with the first. Each fit's predictions are kept in DIR under its data and settings, so it runs once.
 """
 
 import argparse
 import json
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.metrics import f1_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from benchmarks.stock import HastenedVectorBrain, Photos, StockVectorBrain
+from benchmarks.stock import Photos, StockVectorBrain
 from benchmarks.yolo_classifier import yolo_probabilities
-from mozzie.config.loading import load_experiment
+from mozzie.config.loading import changed, load_experiment
 from mozzie.config.settings import Settings
+from mozzie.experiments.datasets import open_dataset
 from mozzie.experiments.fold import run_fold
-from mozzie.experiments.job import FoldResult, Job
+from mozzie.experiments.job import FoldResult, Job, number_site_folds
+from mozzie.experiments.learning_curve import frozen_features
+from mozzie.experiments.library_log import library_log
 from mozzie.experiments.predictions import answer_table
-from mozzie.experiments.quiet import quiet
-from mozzie.experiments.sources import Stopwatch, open_source
-from mozzie.files import atomic, digest
-from mozzie.parallel import cores
+from mozzie.files import atomic, digest, write_text
 from mozzie.scoring.comparisons import compare
-from mozzie.scoring.outcomes import Outcomes, outcomes_of
+from mozzie.scoring.results import score
 from mozzie.serving.card import TaskCard
-from mozzie.tables.writing import write_table
 
-PEERS = "stock", "stock_matched", "ultralytics"
-STOCK_RECIPE = {"learning_rate": 0.001, "schedule": "cosine", "max_epochs": 25, "label_smoothing": 0.1}
+PEERS = "probe", "stock", "ultralytics"
+STOCK_RECIPE = {"schedule": "cosine", "max_epochs": 25, "label_smoothing": 0.1, "normalisation": "backbone"}
+STOCK_RATES = 0.0001, 0.0003, 0.001
 
 
 def settings_of(method: str) -> Settings:
-    if method not in PEERS:
-        return load_experiment("vectorbrain", method, {}).base
-    matched = settings_of("best").model_dump(include={"backbone", "image_size"}) if method == "stock_matched" else {}
-    return load_experiment("vectorbrain", "paper", STOCK_RECIPE | matched).base
+    if method in ("stock", "ultralytics"):
+        return load_experiment(
+            "vectorbrain", "paper", STOCK_RECIPE | {"backbone": settings_of("best:full").backbone}
+        ).base
+    profile, _, variant = ("quick" if method == "probe" else method).partition(":")
+    experiment = load_experiment("vectorbrain", profile)
+    return experiment.settings[variant or experiment.train[0]]
 
 
-def run(job: Job, threads: int, hasten: bool) -> None:
-    torch.set_num_threads(threads)
-    # Stock's DataLoader starts its workers as a user's script would, not as this process was started.
-    multiprocessing.set_start_method(multiprocessing.get_all_start_methods()[0], force=True)
+def probe_probabilities(job: Job) -> list[np.ndarray]:
+    features = frozen_features(job.inputs, np.arange(len(job.roles)), job.settings)
+    chances = []
+    for labels, names in zip(job.inputs.labels().T, job.inputs.classes.values(), strict=True):
+        known = np.isin(job.roles, ["train", "val"]) & (labels >= 0)
+        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)).fit(features[known], labels[known])
+        chances.append(np.zeros(((job.roles == "test").sum(), len(names))))
+        chances[-1][:, probe.classes_] = probe.predict_proba(features[job.roles == "test"])
+    return chances
+
+
+def stock_probabilities(job: Job, role: str = "test") -> list[np.ndarray]:
+    inputs, size = job.inputs, job.inputs.items[0].shape[0]
+    train, test = job.roles == "train", job.roles == role
+    model = StockVectorBrain(job.settings, inputs.classes, tuned=True)
+    model.run(Photos(inputs.rows[train], inputs.labels()[train], size))
+    return model.probabilities(Photos(inputs.rows[test], inputs.labels()[test], size, augment=False))
+
+
+def stock_rate(first: Path) -> float:
+    return max(STOCK_RATES, key=lambda rate: float(first.with_name(f"rate-{rate}").read_text()))
+
+
+def run(job: Job, first: Job) -> None:
     if job.variant not in PEERS:
         return run_fold(job)
+    for rate in STOCK_RATES if job.variant == "stock" else ():
+        if not (scored := first.out.with_name(f"rate-{rate}")).exists():
+            chances = stock_probabilities(
+                replace(first, settings=changed(first.settings, {"learning_rate": rate})), "val"
+            )
+            write_text(scored, str(np.mean(chances[0].argmax(1) == first.inputs.labels()[first.roles == "val", 0])))
+    if job.variant == "stock":
+        job = replace(job, settings=changed(job.settings, {"learning_rate": stock_rate(first.out)}))
     started, inputs = time.perf_counter(), job.inputs
-    train, test = job.roles == "train", job.roles == "test"
     torch.manual_seed(job.seed)
-    with quiet():
-        if job.variant == "ultralytics":
-            chances = [yolo_probabilities(job)]
-        else:
-            size = inputs.stack.array.shape[1]
-            model = (HastenedVectorBrain if hasten else StockVectorBrain)(job.settings, inputs.classes)
-            model.run(Photos(inputs.rows[train], inputs.labels()[train], size))
-            chances = model.probabilities(Photos(inputs.rows[test], inputs.labels()[test], size, augment=False))
+    peers = {
+        "probe": probe_probabilities,
+        "stock": stock_probabilities,
+        "ultralytics": lambda job: [yolo_probabilities(job)],
+    }
+    chances = peers[job.variant](job)
     tasks = [TaskCard(name=task, classes=tuple(names)) for task, names in inputs.classes.items()][: len(chances)]
-    table = answer_table(inputs.rows[test], tasks, chances, frame=np.nan, status="ok", level="image")
+    table = answer_table(inputs.rows[job.roles == "test"], tasks, chances, frame=np.nan, status="ok", level="image")
     with atomic(job.out) as draft:
         draft.mkdir()
         table.assign(variant=job.variant, fold=job.fold).to_parquet(draft / "predictions.parquet")
@@ -74,81 +101,49 @@ def run(job: Job, threads: int, hasten: bool) -> None:
     return None
 
 
-def with_neutral_tint(table: Path, folder: Path) -> Path:
-    """A copy of the data in which each photo's median colour, that of its background, is the same grey."""
-    if not folder.exists():
-        samples = open_source(table, settings_of("best"), Stopwatch()).samples
-        names = [f"{number}.png" for number in range(len(samples.rows))]
-        with atomic(folder) as draft:
-            draft.mkdir()
-            for path, name in zip(samples.rows["path"], names, strict=True):
-                photo = cv2.imread(path)
-                grey = photo * (160 / np.median(photo, axis=(0, 1)).clip(min=1))
-                cv2.imwrite(str(draft / name), grey.round().clip(0, 255).astype(np.uint8))
-            rows = samples.rows.filter([*samples.classes, "cx", "cy", "w", "h"])
-            write_table(rows.assign(image=names, specimen=samples.rows["group"]), draft / "labels.csv")
-    return folder / "labels.csv"
-
-
-def f1_gain(ours: Outcomes, stock: Outcomes) -> str:
-    """The gain in macro-F1, with a paired bootstrap over groups."""
-    members = list(stock.rows.groupby("group").indices.values())
-    predicted = pd.Series(ours.predicted, ours.identity).reindex(stock.identity).to_numpy()
-
-    def gain(rows: np.ndarray) -> float:
-        truth = stock.label[rows]
-        mine, theirs = (f1_score(truth, each[rows], average="macro") for each in (predicted, stock.predicted))
-        return 100 * (mine - theirs)
-
-    draws = np.random.default_rng(0).integers(len(members), size=(1000, len(members)))
-    low, high = np.percentile([gain(np.concatenate([members[group] for group in draw])) for draw in draws], [2.5, 97.5])
-    return f"{gain(np.arange(len(predicted))):+.1f} ({low:+.1f} to {high:+.1f})"
-
-
 def summarise(jobs: list[Job], classes: dict[str, list[str]]) -> pd.DataFrame:
-    methods = {job.variant: [FoldResult(each.out) for each in jobs if each.variant == job.variant] for job in jobs}
-    predictions = pd.concat([result.predictions for results in methods.values() for result in results])
-    outcomes = {(each.task, each.variant): each for each in outcomes_of(predictions, classes) if each.level == "image"}
-    paired = compare(predictions, classes, "stock").query("level == 'image'").set_index(["task", "variant"])
-    rows = []
-    for (task, method), each in sorted(outcomes.items()):
-        row = {"task": task, "method": method, "errors": (~each.correct).sum(), "accuracy": 100 * each.correct.mean()}
-        row["macro-F1"] = 100 * f1_score(each.label, each.predicted, average="macro")
-        row["seconds a fit"] = np.median([result.summary["seconds"] for result in methods[method]])
-        if (task, method) in paired.index:
-            gains = 100 * paired.loc[(task, method), ["difference", "low", "high"]]
-            row["accuracy less stock's"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(*gains)
-            row["macro-F1 less stock's"] = f1_gain(each, outcomes[task, "stock"])
-        rows.append(row)
-    return pd.DataFrame(rows).round(1).fillna("")
+    predictions = pd.concat([FoldResult(job.out).predictions for job in jobs]).assign(level="image")
+    scores = score(predictions, classes).query("level == 'image' and metric in ('accuracy', 'macro_f1')")
+    gains = (
+        compare(predictions, classes, jobs[0].variant).query("level == 'image'").rename(columns={"difference": "value"})
+    )
+    table = pd.concat([scores, gains.assign(metric=f"accuracy less {jobs[0].variant}'s")])
+    table["text"] = [
+        "{:.1f} ({:.1f} to {:.1f})".format(*each) for each in 100 * table[["value", "low", "high"]].to_numpy()
+    ]
+    return table.pivot(index=["task", "variant"], columns="metric", values="text").fillna("")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--methods", default="stock,best")
+    parser.add_argument("--methods", default="probe,quick")
     parser.add_argument("--folds", type=int, default=5, help="run the first FOLDS of the five")
-    parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--neutral-tint", action="store_true")
-    parser.add_argument("--hasten", action="store_true")
+    parser.add_argument("--by-site", action="store_true", help="in place of the folds, test on each site in turn")
     given = parser.parse_args()
-    table = with_neutral_tint(given.table, given.out / "neutral") if given.neutral_tint else given.table
-    source = open_source(table, settings_of("best"), Stopwatch())
+    dataset = open_dataset(given.table, settings_of("best"))
+    folds = (
+        number_site_folds(dataset.site_folds(999)) if given.by_site else dict(enumerate(dataset.folds[: given.folds]))
+    )
     jobs = []
-    for method in dict.fromkeys(["stock", *given.methods.split(",")]):
-        settings = settings_of(method)
-        inputs = source.inputs(settings)
-        out = given.out / source.fingerprint / f"{method}-{digest(settings.model_dump())[:8]}"
-        for fold, roles in enumerate(source.folds[: given.folds]):
-            jobs.append(Job(method, fold, settings, inputs, roles, out / str(fold)))
-    # Last, as importing ultralytics patches torch and OpenCV for the rest of a process.
-    jobs.sort(key=lambda job: job.variant == "ultralytics")
-    with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
-        threads = max(1, cores() // given.workers)
-        for future in [pool.submit(run, job, threads, given.hasten) for job in jobs if not job.out.exists()]:
-            future.result()
-    print(summarise(jobs, source.samples.classes).to_string(index=False))
+    # ultralytics comes last, as importing it patches torch and OpenCV for the rest of a process.
+    for method in sorted(given.methods.split(","), key="ultralytics".__eq__):
+        settings, own = settings_of(method), []
+        out = given.out / dataset.fingerprint / f"{method.replace(':', '-')}-{digest(settings.model_dump())[:8]}"
+        for fold, roles in folds.items():
+            teacher = settings.teacher and Job(
+                method, fold, settings.teacher, dataset.inputs(settings.teacher), roles, out / f"t{fold}"
+            )
+            own.append(Job(method, fold, settings, dataset.inputs(settings), roles, out / str(fold), teacher=teacher))
+            if not own[-1].out.exists():
+                with library_log():
+                    run(own[-1], own[0])
+        jobs += own
+    for fold in folds if given.by_site else [None]:
+        if fold is not None:
+            print(f"\nTested on {dataset.rows['site'][folds[fold] == 'test'].iloc[0]}")
+        print(summarise([job for job in jobs if fold in (None, job.fold)], dataset.samples.classes).to_string())
 
 
 if __name__ == "__main__":

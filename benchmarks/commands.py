@@ -22,7 +22,14 @@ from mozzie.cli import app
 
 SEED = 7
 SIZES = {"small": {"specimens": 20, "cohorts": 1}, "large": {"specimens": 400, "cohorts": 5}}
-SHORTENED = {"max_folds": 1, "crop": False, "augmentation": None, "explain": False, "detector.epochs": 2}
+SHORTENED = {
+    "max_folds": 1,
+    "site_folds": 0,
+    "crop": False,
+    "augmentation": None,
+    "explain": False,
+    "detector.epochs": 2,
+}
 STUDY = ["--profile", "quick", *(f"--set={key}={json.dumps(value)}" for key, value in SHORTENED.items())]
 
 
@@ -35,6 +42,7 @@ def calls(data: Path) -> dict[str, list[object]]:
         "tune": ["vectorbrain", photos, "--out", "tune", "--trials", 2, *STUDY],
         "detector": [photos, "--out", "detector", *STUDY],
         "predict": [model, photos, "--out", "answers.csv"],
+        "review": [model, photos / "photos", "--out", "review", "--random"],
         "evaluate": [model, photos, "--out", "evaluate", "--keep-seen"],
         "export": [model, "--out", "export"],
         "track": [data / "videos", "--out", "track", "--method", "motion"],

@@ -2,7 +2,7 @@
 
 python -m benchmarks.prediction TABLE --out DIR [--only speed cold memory]
 
-TABLE needs boxes and species. A `quick` model is trained on four fifths of it. The rest is enlarged to 12 MP, with
+TABLE needs boxes and species. A `distilled` model is trained on four fifths of it. The rest is enlarged to 12 MP, with
 sensor noise so that the files are as heavy as a phone's.
 """
 
@@ -33,8 +33,10 @@ def set_up(table: Path, out: Path) -> pd.DataFrame:
     (out / "photos").mkdir(parents=True, exist_ok=True)
     rows[~unseen].to_csv(out / "train.csv", index=False)
     if not (out / "run/model").exists():
-        overrides = {"max_folds": 1, "explain": False}
-        mozzie.train("vectorbrain", out / "train.csv", out / "run", profile="quick", overrides=overrides)
+        overrides = {"max_folds": 1, "site_folds": 0, "explain": False}
+        mozzie.train(
+            "vectorbrain", out / "train.csv", out / "run", variant="distilled", profile="quick", overrides=overrides
+        )
     large, noise = [], np.random.default_rng(0).integers(-6, 7, (5000, 5000, 1), np.int16)
     for number, name in enumerate(rows["image"][unseen]):
         large.append(out / f"photos/{number}.jpg")
@@ -70,7 +72,7 @@ def speed(photos: pd.DataFrame, out: Path) -> None:
             answers.append(model.card.tasks[0].classes[logits.argmax()])
         return answers
 
-    routes = {"stock": stock, "mozzie": lambda: model.predict(photos["image"])["species"].tolist()}
+    routes = {"stock": stock, "mozzie": lambda: model.predict(photos["image"])["species_guess"].tolist()}
     seconds: dict[str, list[float]] = {name: [] for name in routes}
     for _ in range(3):
         for name, route in routes.items():

@@ -1,6 +1,10 @@
-"""What a competent user writes from the libraries' tutorials: float32, a DataLoader with workers, albumentations."""
+"""What a competent user writes from the libraries' tutorials: float32, a DataLoader with workers, albumentations.
 
-import time
+With `tuned`, it is what a good engineer makes of that.
+"""
+
+import random
+import sys
 from pathlib import Path
 
 import albumentations
@@ -8,15 +12,15 @@ import cv2
 import lightning
 import numpy as np
 import pandas as pd
+import timm
 import torch
 from albumentations.pytorch import ToTensorV2
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 
 from mozzie.config.settings import Settings
-from mozzie.experiments.hardware import autocast
+from mozzie.experiments.hardware import trainer_hardware
 from mozzie.lightning_modules.clip_weights import load_clip
-from mozzie.lightning_modules.fast_backward import fast_backward
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss
 from mozzie.lightning_modules.vectorbrain import VectorBrain
 from mozzie.parallel import cores
@@ -24,7 +28,10 @@ from mozzie.preparation.cropping import cut
 
 
 class Photos(Dataset):
-    def __init__(self, rows: pd.DataFrame, labels: np.ndarray, size: int, augment: bool = True) -> None:
+    def __init__(
+        self, rows: pd.DataFrame, labels: np.ndarray, size: int, augment: bool = True, crops: np.ndarray | None = None
+    ) -> None:
+        self.crops = crops
         self.paths, self.labels = rows["path"].tolist(), labels
         self.boxes = rows[["cx", "cy", "w", "h"]].fillna({"cx": 0.5, "cy": 0.5, "w": 1, "h": 1}).to_numpy()
         square = [
@@ -43,33 +50,39 @@ class Photos(Dataset):
         return len(self.paths)
 
     def __getitem__(self, index: int) -> tuple:
+        if self.crops is not None:
+            return self.transform(image=self.crops[index])["image"], self.labels[index]
         rgb = cv2.cvtColor(cv2.imread(self.paths[index]), cv2.COLOR_BGR2RGB)
         return self.transform(image=cut(rgb, self.boxes[index]))["image"], self.labels[index]
 
 
 class Frames(Dataset):
-    """Frames that were masked beforehand, as PNG files."""
+    """Frames that were masked beforehand: PNG files in `folder`, or without one, in memory."""
 
-    def __init__(self, pictures: np.ndarray, labels: np.ndarray, folder: Path) -> None:
-        self.paths, self.labels = [str(folder / f"{number}.png") for number in range(len(labels))], labels
-        for path, picture in zip(self.paths, pictures, strict=True):
-            cv2.imwrite(path, picture)
+    def __init__(self, pictures: np.ndarray, labels: np.ndarray, folder: Path | None = None) -> None:
+        self.pictures, self.labels, self.folder = pictures, labels, folder
+        for number, picture in enumerate(pictures if folder else ()):
+            cv2.imwrite(f"{folder}/{number}.png", picture)
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.labels)
 
     def __getitem__(self, index: int) -> tuple:
-        return torch.from_numpy(cv2.imread(self.paths[index])).permute(2, 0, 1) / 255, self.labels[index]
+        picture = cv2.imread(f"{self.folder}/{index}.png") if self.folder else self.pictures[index]
+        return torch.from_numpy(picture).permute(2, 0, 1) / 255, self.labels[index]
 
 
 class Stock(lightning.LightningModule):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, tuned: bool) -> None:
         super().__init__()
-        self.settings, self.seconds = settings, []
+        self.settings, self.tuned = settings, tuned
+        self.layout = torch.channels_last if tuned else torch.contiguous_format
 
     def configure_optimizers(self) -> object:
         learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimiser = torch.optim.AdamW(learning, self.settings.learning_rate, weight_decay=self.settings.weight_decay)
+        optimiser = torch.optim.AdamW(
+            learning, self.settings.learning_rate, weight_decay=self.settings.weight_decay, fused=self.tuned or None
+        )
         if self.settings.schedule == "constant":
             return optimiser
         steps = self.trainer.estimated_stepping_batches
@@ -78,16 +91,7 @@ class Stock(lightning.LightningModule):
         )
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
-    def on_train_epoch_start(self) -> None:
-        self.started = time.perf_counter()
-
-    def on_train_epoch_end(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize()
-        self.seconds.append(time.perf_counter() - self.started)
-
-    def run(self, data: Photos | Frames) -> list[float]:
-        """The seconds of each epoch."""
+    def run(self, data: Photos | Frames, *callbacks: lightning.Callback) -> Stock:
         first = data.labels[:, 0] + 1
         sampler = WeightedRandomSampler((1 / np.bincount(first)[first]).tolist(), len(data))
         loader = DataLoader(
@@ -98,28 +102,32 @@ class Stock(lightning.LightningModule):
             persistent_workers=True,
             pin_memory=torch.cuda.is_available(),
             worker_init_fn=_reseed,
+            multiprocessing_context="fork" if sys.platform == "linux" else None,
         )
-        self._trainer_for(self.settings.max_epochs).fit(self.train(), loader)
-        return self.seconds
+        self._trainer_for(self.settings.max_epochs, callbacks).fit(self.train(), loader)
+        return self
 
-    @staticmethod
-    def _trainer_for(epochs: int) -> lightning.Trainer:
+    def _trainer_for(self, epochs: int, callbacks: tuple = ()) -> lightning.Trainer:
         silent = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-        return lightning.Trainer(max_epochs=epochs, devices=1, **silent)
+        hardware = trainer_hardware("auto" if self.tuned else "float32")
+        return lightning.Trainer(max_epochs=epochs, devices=1, callbacks=list(callbacks), **silent, **hardware)
+
+    def on_after_batch_transfer(self, batch: tuple, _: int) -> tuple:
+        return batch[0].contiguous(memory_format=self.layout), batch[1]
 
 
 def _reseed(_: int) -> None:
     """Without this, every worker would draw the same augmentations."""
     worker = torch.utils.data.get_worker_info()
     if isinstance(worker.dataset, Photos):
-        worker.dataset.transform.set_random_seed(worker.seed % 2**32)
+        worker.dataset.transform.set_random_state(np.random.default_rng(worker.seed), random.Random(worker.seed))
 
 
 class StockVectorBrain(Stock):
-    def __init__(self, settings: Settings, classes: dict[str, list[str]]) -> None:
-        super().__init__(settings)
-        self.network = VectorBrain(settings, [len(names) for names in classes.values()])
-        self.network.to(memory_format=torch.contiguous_format)
+    def __init__(self, settings: Settings, classes: dict[str, list[str]], tuned: bool = False) -> None:
+        super().__init__(settings, tuned)
+        self.network = VectorBrain(settings, classes)
+        self.network.to(memory_format=self.layout)
 
     def training_step(self, batch: tuple) -> torch.Tensor:
         pictures, labels = batch
@@ -138,24 +146,30 @@ class StockVectorBrain(Stock):
     def probabilities(self, data: Photos) -> list[np.ndarray]:
         """For each task, averaged over the photo and its mirror image."""
         batches = self._trainer_for(1).predict(self, DataLoader(data, self.settings.batch_size))
-        return [torch.cat(parts).numpy() for parts in zip(*batches, strict=True)]
+        return [torch.cat(parts).float().numpy() for parts in zip(*batches, strict=True)]
 
 
-class HastenedVectorBrain(StockVectorBrain):
-    """The stock recipe on mozzie's kernels, for its accuracy where its own speed is out of reach."""
+class StockFoundation(Stock):
+    """timm's model with a linear layer on top, and as many of its blocks frozen as in mozzie's."""
 
-    def __init__(self, settings: Settings, classes: dict[str, list[str]]) -> None:
-        super().__init__(settings, classes)
-        self.network.to(memory_format=torch.channels_last)
+    def __init__(self, settings: Settings, classes: dict[str, list[str]], tuned: bool = False) -> None:
+        super().__init__(settings, tuned)
+        count = len(next(iter(classes.values())))
+        self.network = timm.create_model(
+            settings.backbone, settings.pretrained, num_classes=count, img_size=settings.image_size
+        )
+        self.network.requires_grad_(False)
+        learning = self.network.blocks[round(settings.frozen_depth * len(self.network.blocks)) :]
+        for part in learning, self.network.norm, self.network.head:
+            part.requires_grad_()
 
     def training_step(self, batch: tuple) -> torch.Tensor:
-        with autocast(self.settings), fast_backward(self.device):
-            return super().training_step((batch[0].contiguous(memory_format=torch.channels_last), batch[1]))
+        return cross_entropy(self.network(batch[0] / 58 - 2), batch[1][:, 0], ignore_index=-1)
 
 
 class StockClip(Stock):
-    def __init__(self, settings: Settings, classes: dict[str, list[str]]) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: Settings, classes: dict[str, list[str]], tuned: bool = False) -> None:
+        super().__init__(settings, tuned)
         self.clip, self.tokenizer = load_clip(settings.clip.model, settings.pretrained)
         self.prompts = [settings.clip.prompts_for(name).train[0] for name in next(iter(classes.values()))]
         for tower in self.clip.vision_model, self.clip.text_model:

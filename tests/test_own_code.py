@@ -76,7 +76,7 @@ def test_training_and_validation_loss_are_one_quantity(photos):
     model = MultiTaskModule(data.classes, backbone="test_efficientnet", pretrained=False, tasks={"sex": {"weight": 5}})
     (scores,) = lightning.Trainer(logger=False).validate(model, data)
     (batch,) = data.val_dataloader()
-    assert scores["val_loss"] == pytest.approx(model.eval().training_step(batch).item())
+    assert scores["val_loss"] == pytest.approx(model.eval().step(batch).loss.item())
 
 
 def test_a_loss_a_callback_an_optimiser_an_augmentation_and_a_logger_join_an_ablation(photos, capsys):

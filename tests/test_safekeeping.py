@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
@@ -83,6 +84,7 @@ def test_a_project_in_an_odd_folder_can_be_renamed(photos, tmp_path, monkeypatch
     monkeypatch.chdir(before)
     assert run(*ablation(photos, "out")) == 0
     os.chdir(before.rename(after))
+    mlflow.tracking._tracking_service.utils._artifact_repos_cache.clear()  # as in a new process
     assert run(*ablation(photos, "out", "full,no_fusion")) == 0
     assert list(tmp_path.iterdir()) == [after]
     client = open_client()

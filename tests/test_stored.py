@@ -1,6 +1,7 @@
 """What earlier releases stored must open whole."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import yaml
 from tiny import run, runs_of
 
 import mozzie
+from mozzie.audit.copies import inspect_files
 from mozzie.config.experiment import flatten
 from mozzie.config.loading import CONFIG_VERSION, load_experiment
 from mozzie.detection import detector_card
@@ -92,6 +94,16 @@ def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, tmp_path,
     assert {"short", "short fold 0"} <= names
     assert ({"full", "full final fit", "full fold 0"} <= names) == (tracking == "stored")
     assert not Path("/example").exists()
+
+
+def test_a_run_keeps_its_split_where_more_copies_are_found_today(version, monkeypatch, capsys):
+    def merging(samples, _):
+        rows = inspect_files(samples).rows
+        return replace(samples, rows=rows.assign(group=rows["group"].replace(rows["group"][0], rows["group"].iloc[-1])))
+
+    monkeypatch.setattr("mozzie.experiments.datasets.inspect_files", merging)
+    status = run("ablate", "photo_run/config.yaml", "photos/labels.csv", "--out", "photo_run")
+    assert (status, "keeps its earlier split" in capsys.readouterr().err) == ((0, True) if version == 1 else (2, False))
 
 
 def test_fits_that_augmented_wrongly_are_never_mixed_with_new_ones(version, capsys):

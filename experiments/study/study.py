@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from mozzie.errors import InputError, StudyError
 from mozzie.experiments.databases import sqlite_url
 from mozzie.experiments.datasets import Data, data_paths, open_dataset
 from mozzie.experiments.datasets.labelled_set import LabelledSet
-from mozzie.experiments.job import number_site_folds
+from mozzie.experiments.job import number_site_folds, stored
 from mozzie.experiments.library_log import LOG, library_log
 from mozzie.experiments.stopwatch import Stopwatch
 from mozzie.experiments.study.run_folder import OUTPUTS, RunFolder, open_run_folder
@@ -26,6 +26,7 @@ from mozzie.experiments.study.workers import Workers, make_workers
 from mozzie.files import digest
 from mozzie.outputs import replacing
 from mozzie.tables.notes import counted
+from mozzie.tables.reading import read_table
 from mozzie.terminal import duration, say
 
 if TYPE_CHECKING:
@@ -61,6 +62,18 @@ class Study:
         if key not in self._datasets:
             self._datasets[key] = open_dataset(self.data, settings, self.stopwatch)
         return self._datasets[key]
+
+    def keep_stored_groups(self) -> None:
+        """A study from an earlier release stays on its own split, though more copies and series are found today."""
+        with stored(self.folder.path / "splits.csv") as path:
+            groups = read_table(path).drop_duplicates("file").set_index("file")["group"]
+        rows, key = self.dataset.rows, next(iter(self._datasets))
+        then = rows["file"].map(groups)
+        if then.notna().all() and not then.equals(rows["group"]):
+            lost = then.nunique() - rows["group"].nunique()
+            note = f"This study keeps its earlier split, which lets {lost:,} copies or series straddle. Repeat it in a new folder."
+            samples = replace(self.dataset.samples, rows=rows.assign(group=then), notes=(note,) * (lost > 0))
+            self.dataset = self._datasets[key] = type(self.dataset)(samples, self.experiment.base, self.stopwatch)
 
     def folds_of(self, settings: Settings) -> dict[int, Roles]:
         return dict(enumerate(self.dataset_of(settings).folds[: settings.max_folds]))
@@ -129,9 +142,12 @@ def open_study(
 ) -> Iterator[Study]:
     with library_log() as log, cache.in_use(), ExitStack() as exits:
         study = Study(experiment, data, engines, exits)
-        dataset, paths = study.dataset, data_paths(data)
-        data_key = digest(dataset.fingerprint, [roles.tolist() for roles in dataset.folds])
+        paths = data_paths(data)
+        study.dataset.folds  # noqa: B018  Data that cannot be split leaves no folder behind.
         study.folder = folder = exits.enter_context(open_run_folder(out))
+        if folder.record.get("outdated") and (folder.path / "splits.csv").exists():
+            study.keep_stored_groups()
+        data_key = digest(study.dataset.fingerprint, [roles.tolist() for roles in study.dataset.folds])
         folder.claim(purpose or {}, data_key, experiment.base)
         folder.update(sources=[os.path.relpath(path.resolve(), folder.path) for path in paths])
         read = _resolved([experiment.file, experiment.base.splits_from, *paths])
