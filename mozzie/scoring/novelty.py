@@ -19,6 +19,10 @@ class Offset(NamedTuple):
     nearest: int
     vector: NDArray[np.float64]
 
+    @property
+    def length(self) -> float:
+        return float(np.linalg.norm(self.vector))
+
 
 @dataclass(frozen=True)
 class Novelty:
@@ -31,7 +35,7 @@ class Novelty:
 
     def score(self, embeddings: ArrayLike) -> NDArray[np.float32]:
         """One score per row, which is about 1 for a familiar input."""
-        return np.array([np.linalg.norm(offset.vector) for offset in self.offsets(embeddings)], np.float32)
+        return np.array([offset.length for offset in self.offsets(embeddings)], np.float32)
 
     def offsets(self, embeddings: ArrayLike) -> list[Offset]:
         points, means, axes = _unit_length(embeddings), self.means.astype(float), self.axes.astype(float)

@@ -20,6 +20,7 @@ from mozzie.scoring.cutoffs import Cutoffs, Ladder
 from mozzie.scoring.guard import Guard, Likeness
 from mozzie.scoring.novelty import Novelty
 from mozzie.scoring.rule import Rule
+from mozzie.scoring.taxa import genus_of, members
 
 if TYPE_CHECKING:
     from mozzie.scoring.ruling import Ruling
@@ -48,6 +49,13 @@ class TaskCard(Frozen):
 
     def cutoffs(self, likeness: Likeness) -> Cutoffs:
         return self.rule.cutoffs.get(likeness, dict.fromkeys(self.classes, self.cutoff))
+
+    def meant_by(self, label: str) -> tuple[str, ...]:
+        """The classes that an expert's label allows. It may be coarser or finer than they are."""
+        if label in self.classes:
+            return (label,)
+        kin = tuple(name for name in self.classes if label == genus_of(name) or name == genus_of(label))
+        return self.rule.taxa.get(label) or kin or members(self.classes, [label])
 
     def respelled(self, names: Mapping[str, str]) -> Self:
         def own(name: str) -> str:

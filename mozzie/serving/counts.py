@@ -11,7 +11,7 @@ from mozzie.scoring import abundance
 from mozzie.scoring.abundance import BLANK, Counts, Floats
 from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.rule import NEW_SITE
-from mozzie.scoring.taxa import genus_of, members
+from mozzie.scoring.taxa import genus_of
 from mozzie.serving.answers import UNLIKE, Row
 from mozzie.serving.card import Card, TaskCard
 from mozzie.tables.rules import apply_rules
@@ -100,8 +100,8 @@ class _Estimator:
         for number, task in enumerate(card.tasks):
             counts = _known_confusions(task, level)
             for (guess, _), labels in sample:
-                if guess and guess[number] and labels.get(task.name) in task.classes:
-                    counts[task.classes.index(labels[task.name]), task.classes.index(guess[number])] += 1
+                if guess and guess[number] and len(meant := task.meant_by(labels.get(task.name, ""))) == 1:
+                    counts[task.classes.index(meant[0]), task.classes.index(guess[number])] += 1
             self.confusions.append(abundance.draw_confusions(counts, random))
 
     def estimates(self, tally: _Tally) -> list[Row]:
@@ -147,7 +147,8 @@ class _Estimator:
         fits = np.ones(len(self.kinds), bool)
         for number, task in enumerate(self.tasks):
             if label := labels.get(task.name):
-                fits &= [kind[number] == "" or _allows(label, kind[number], task) for kind in self.kinds]
+                meant = {"", *task.meant_by(label)}
+                fits &= [kind[number] in meant for kind in self.kinds]
         chances = np.append(fits, not fits.any()) * (expected + 1e-9)
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
@@ -157,13 +158,6 @@ class _Estimator:
             for kind in kinds
         ]
         return np.array(codes, np.int64).reshape(len(kinds), len(self.tasks))
-
-
-def _allows(label: str, name: str, task: TaskCard) -> bool:
-    if label in task.classes:
-        return label == name
-    kin = label == genus_of(name) or genus_of(label) == name
-    return kin or name in task.rule.taxa.get(label, ()) or name in members(task.classes, [label])
 
 
 def _known_confusions(task: TaskCard, level: str) -> Floats:

@@ -123,11 +123,12 @@ class Model:
 
     def _classified(self, seen: Observation, inputs: NDArray[Any]) -> Observation:
         logits, embeddings = self.run(inputs)
+        offsets = self.novelty.offsets(embeddings)
         return seen._replace(
             chances=[task.probabilities(values) for task, values in zip(self.card.tasks, logits, strict=True)],
-            unfamiliar=self.novelty.score(embeddings),
+            unfamiliar=np.array([offset.length for offset in offsets], np.float32),
             embeddings=embeddings,
-            offset=self.novelty.offsets(embeddings)[0] if self.card.view is None else None,
+            offset=offsets[0] if self.card.view is None else None,
             quality=picture_quality(inputs[0]) if self.card.view is None else None,
         )
 

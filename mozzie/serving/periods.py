@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from datetime import date
+from datetime import date, timedelta
 
 from mozzie.errors import InputError
 from mozzie.tables.notes import some
@@ -35,6 +35,8 @@ def periods_of(cells: Collection[str], column: str, period: str) -> dict[str, st
 
 
 def _date(cell: str, day_first: bool) -> date | None:
+    if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", cell):  # A spreadsheet's date that has lost its format.
+        return date(1899, 12, 30) + timedelta(int(cell[:5]))
     try:
         if match := _YEAR_LAST.fullmatch(cell):
             first, separator, second, year, _ = match.groups()

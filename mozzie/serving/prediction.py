@@ -71,7 +71,7 @@ def predict(
     if verified:
         from mozzie.serving.verified import Verified
 
-        sample = Verified(Path(verified), reading, per)
+        sample = Verified(Path(verified), card, reading, per)
         sample.match(items())
         notes += sample.notes
     for note in notes:

@@ -13,6 +13,7 @@ from mozzie.errors import InputError
 from mozzie.preparation.cropping import Box
 from mozzie.preparation.inputs import table_boxes
 from mozzie.serving.answers import Row
+from mozzie.serving.card import Card
 from mozzie.serving.items import Item
 from mozzie.tables.notes import counted, some
 from mozzie.tables.samples import PICKED, read_samples
@@ -26,7 +27,7 @@ class _Entry(NamedTuple):
 
 
 class Verified:
-    def __init__(self, table: Path, reading: DataSettings, per: str) -> None:
+    def __init__(self, table: Path, card: Card, reading: DataSettings, per: str) -> None:
         samples = read_samples(table, reading.model_copy(update={"slice_by": ()}), labelled=False)
         if PICKED in samples.marks:
             raise InputError(
@@ -38,6 +39,9 @@ class Verified:
         self._rows = samples.rows[(samples.rows[tasks] != "").any(axis=1)]
         if self._rows.empty:
             raise InputError(f"{table} has no labels for {some(reading.task_names)}.")
+        for task in card.tasks:
+            if strange := [label for label in samples.classes.get(task.name, ()) if not task.meant_by(label)]:
+                self.notes.append(f"The model has no {task.name} called {some(strange)}: those count as other insects.")
         boxes = table_boxes(self._rows) if self._per_insect else [None] * len(self._rows)
         if self._per_insect and None in boxes:
             raise InputError(f"{table} needs a box in each row, to say which insect of a photo its labels are for.")
