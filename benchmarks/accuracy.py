@@ -2,9 +2,9 @@
 
 python -m benchmarks.accuracy TABLE --out DIR [--methods probe,stock,quick,best:distilled] [--folds 5] [--by-site]
 
-A method is `probe` (a logistic regression on frozen DINOv2 features), `stock` (the paper's network under stock Lightning,
-at the rate that does best on the first fold's validation photos), `ultralytics`, or PROFILE[:VARIANT]. The others are
-compared with the first. Each fit's predictions are kept in DIR under its data and settings, so it runs once.
+A method is `probe` (a logistic regression on frozen DINOv2 features), `stock` (the paper's network under stock
+Lightning, at the rate that does best on the first fold's validation photos), `ultralytics`, or PROFILE[:VARIANT]. The
+others are compared with the first. Each fit's predictions are kept in DIR under its data and settings, so it runs once.
 """
 
 import argparse

@@ -2,9 +2,9 @@
 
 python -m benchmarks.training --photos TABLE --videos TABLE [--samples 96] [--rounds 3]
 
-`stock` is Lightning as tutorials have it. `tuned` is what a good engineer would write: half precision where the hardware
-has it, channels last, a fused optimiser and cached crops. The sides take turns. Each round is a fit of two epochs, of
-which the second counts. mozzie's one pass through frozen layers is printed beside it.
+`stock` is Lightning as tutorials have it. `tuned` is what a good engineer would write: half precision where the
+hardware has it, channels last, a fused optimiser and cached crops. The sides take turns. Each round is a fit of two
+epochs, of which the second counts. mozzie's one pass through frozen layers is printed beside it.
 """
 
 import argparse

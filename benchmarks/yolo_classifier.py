@@ -12,7 +12,7 @@ from mozzie.experiments.job import Job
 
 def yolo_probabilities(job: Job) -> np.ndarray:
     """Of the first task's classes, for the test rows."""
-    pictures, labels = job.inputs.stack.array, job.inputs.labels()[:, 0]
+    pictures, labels = job.inputs.items[range(len(job.roles))], job.inputs.labels()[:, 0]
     with tempfile.TemporaryDirectory() as name:
         os.environ |= {"YOLO_CONFIG_DIR": name, "YOLO_VERBOSE": "false"}
         import torch

@@ -34,7 +34,7 @@ def learning_curve(inputs: Inputs, settings: Settings) -> list[dict[str, float]]
     labels, turn = labels[items], turn[items]
     if len(set(turn)) < 4 * _FOLDS:
         return []
-    features = scale(frozen_features(inputs, items, settings))
+    features = scale(frozen_features(inputs, items, settings).astype(float))
     curve = []
     for share in _SHARES:
         right, sizes = 0, []

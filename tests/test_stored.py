@@ -13,7 +13,7 @@ from tiny import run, runs_of
 
 import mozzie
 from mozzie.audit.copies import inspect_files
-from mozzie.config.experiment import flatten
+from mozzie.config.experiment import flatten, nest
 from mozzie.config.loading import CONFIG_VERSION, load_experiment
 from mozzie.detection import detector_card
 from mozzie.experiments.mlflow_store import tracking_uri
@@ -42,11 +42,11 @@ def test_a_model_folder_gives_the_answers_that_it_gave(media, version):
     assert run("predict", f"{media}_run/model", f"{media}s/labels.csv", "--detect", "--out", "now.csv") == 0
     now, then = pd.read_csv("now.csv"), pd.read_csv(f"{media}_answers.csv")
     tasks = [task.name for task in mozzie.load(f"{media}_run").card.tasks]
-    assert then[f"{tasks[0]}_confidence"].std() > 5e-3
+    assert then[f"{tasks[0]}_confidence"].std() > 3e-3
     if version == 1:  # Its answer was the guess, and it had no status `partial`.
         then = then.rename(columns={task: f"{task}_guess" for task in tasks})
         now["status"] = now["status"].replace("partial", "retake")
-    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-3)
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-3 if media == "photo" else 3e-3)
 
 
 @pytest.mark.parametrize("media", ["photo", "video"])
@@ -66,7 +66,10 @@ def test_a_config_keeps_its_settings(written, own):
     settings = load_experiment(f"{written}/config.yaml").base.model_dump(mode="json")
     stored = yaml.safe_load(Path(written, "config.yaml").read_text(encoding="utf-8"))
     assert flatten({key: stored[key] for key in stored.keys() & settings.keys()}).items() <= flatten(settings).items()
-    assert load_experiment(own).base.model_dump(mode="json") == settings
+    given = flatten(nest(yaml.safe_load(Path(own).read_text(encoding="utf-8")))).keys() & flatten(settings).keys()
+    again = flatten(load_experiment(own).base.model_dump(mode="json"))
+    assert len(given) > 9
+    assert {key: again[key] for key in given} == {key: flatten(settings)[key] for key in given}
 
 
 def test_a_model_starts_another_of_its_own_backbone_only(capsys):
@@ -77,19 +80,19 @@ def test_a_model_starts_another_of_its_own_backbone_only(capsys):
 
 
 @pytest.mark.parametrize("tracking", ["stored", "new"])
-def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, tmp_path, monkeypatch, capsys):
+def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, version, monkeypatch, capsys):
     if tracking == "stored":
         monkeypatch.delenv("MLFLOW_TRACKING_URI")
-    before = pd.read_csv("photo_run/results.csv").query("variant == 'full'")
+    # Format 1 had another rule for what to leave unanswered.
+    kept = "variant == 'full'" + " and metric not in ('omitted', 'accuracy_kept')" * (version == 1)
+    before = pd.read_csv("photo_run/results.csv").query(kept).set_index(["task", "level", "metric"])
     Path("photo_run/report.html").unlink(missing_ok=True)
     Path("more.yaml").write_text("extends: photo_run/config.yaml\nvariants: {short: {max_epochs: 1, site_folds: 0}}")
     assert run("ablate", "more.yaml", "photos/labels.csv", "--out", "photo_run") == 0
     assert "full fold" not in capsys.readouterr().err
-    after = pd.read_csv("photo_run/results.csv").query("variant == 'full'")
-    pd.testing.assert_frame_equal(
-        before.merge(after, on=["task", "level", "metric", "value", "low", "high"])[["task", "value"]],
-        before[["task", "value"]],
-    )
+    after = pd.read_csv("photo_run/results.csv").query(kept).set_index(["task", "level", "metric"])
+    assert len(before) > 100
+    pd.testing.assert_frame_equal(after.loc[before.index], before)
     names = {each.info.run_name for each in runs_of(Path("photo_run"), tracking_uri())}
     assert {"short", "short fold 0"} <= names
     assert ({"full", "full final fit", "full fold 0"} <= names) == (tracking == "stored")

@@ -71,7 +71,9 @@ class Study:
         then = rows["file"].map(groups)
         if then.notna().all() and not then.equals(rows["group"]):
             lost = then.nunique() - rows["group"].nunique()
-            note = f"This study keeps its earlier split, which lets {lost:,} copies or series straddle. Repeat it in a new folder."
+            note = (
+                f"This study keeps its earlier split, which misses {lost:,} links between copies or shots of a series."
+            )
             samples = replace(self.dataset.samples, rows=rows.assign(group=then), notes=(note,) * (lost > 0))
             self.dataset = self._datasets[key] = type(self.dataset)(samples, self.experiment.base, self.stopwatch)
 
