@@ -60,7 +60,7 @@ def photos(data: Path, out: Path, settings: DetectorSettings, compare: bool) -> 
     print(f"{time.perf_counter() - started:.0f} s")
     splits, finder = pd.read_csv(out / "splits.csv"), Detector(out)
     root = data if data.is_dir() else data.parent
-    pictures = [read_photo(root / file, finder.image_size) for file in splits.loc[splits["role"] == "test", "file"]]
+    pictures = [read_photo(root / file, finder.decoding_side) for file in splits.loc[splits["role"] == "test", "file"]]
     started = time.perf_counter()
     counts = np.array([len(finder.detect(picture)) for picture in pictures])
     print(f"{1000 * (time.perf_counter() - started) / len(counts):.1f} ms a photo, once decoded")
