@@ -15,11 +15,10 @@ import lightning
 import numpy as np
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import Tensor, nn
 
 from mozzie.errors import InputError
-from mozzie.experiments.detectors.architectures import BackboneYolo
 from mozzie.experiments.detectors.job import DetectorJob
 from mozzie.experiments.detectors.networks import FasterRcnn, Yolo
 from mozzie.experiments.detectors.training_sets import TrainingSet
@@ -39,16 +38,15 @@ class DetectionModule(lightning.LightningModule):
         self.learning_rate = job.settings.learning_rate or (2e-3 if job.is_stock else 4e-3)
         self.steps_per_epoch = -(-pictures.per_epoch // job.settings.batch_size)
         self.steps = job.settings.epochs * self.steps_per_epoch
-        network.to(memory_format=torch.channels_last).train().requires_grad_()  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last).train().requires_grad_()
         for name, module in network.named_modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.momentum = 0.1  # ultralytics' 0.03 lags behind a short fit.
             elif name.endswith(".dfl"):
                 module.requires_grad_(False)
-        self.pretrained: set[nn.Parameter] = set()
-        if job.start == "ImageNet" and isinstance(network.model, BackboneYolo):
+        self.is_pretrained = job.start == "ImageNet"
+        if self.is_pretrained:
             _freeze_first_layers(network.model.backbone)
-            self.pretrained = set(network.model.backbone.parameters())
 
     def train_dataloader(self) -> Iterator[Batch]:
         """One stream for the whole fit. A batch depends on its step alone, so a resumed fit sees the same ones."""
@@ -66,16 +64,17 @@ class DetectionModule(lightning.LightningModule):
     def configure_optimizers(self) -> Any:
         # At the head's rate a backbone forgets ImageNet, and the longer the fit the more.
         slow = self.learning_rate * 0.1 * min(1, 300 / self.steps) ** 0.5
+        pretrained = set(self.network.model.backbone.parameters() if self.is_pretrained else ())
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         groups = [
             {
-                "params": [each for each in weights if (each in self.pretrained, each.ndim > 1) == (old, decays)],
+                "params": [each for each in weights if (each in pretrained, each.ndim > 1) == (old, decays)],
                 "lr": slow if old else self.learning_rate,
                 "weight_decay": 0.05 * decays,
             }
             for old, decays in product((False, True), repeat=2)
         ]
-        # Lightning will not clip the gradients of a fused optimiser under float16.
+        # Lightning will not clip the gradients of a fused optimiser in mixed precision.
         fused = self.trainer.precision == "32-true"
         optimizer = torch.optim.AdamW(groups, self.learning_rate, betas=(0.9, 0.99), fused=fused or None)
         schedule = torch.optim.lr_scheduler.LambdaLR(

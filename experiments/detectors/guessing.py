@@ -52,11 +52,12 @@ class BoxGuesser:
     def boxes(self, paths: Sequence[Path]) -> Boxes:
         """As `rough_boxes`, with the small ones looked at again."""
         boxes = self.rough_boxes(paths)
-        small = np.flatnonzero(boxes[:, 2:].max(1) * _CLOSE_UP < 0.85)
+        small = np.flatnonzero(boxes[:, 2:].max(1) * _CLOSE_UP < 0.85).tolist()
         close_ups = list(in_threads(lambda index: _close_up(paths[index], boxes[index]), small))
         if close_ups:
             pictures, corners, sizes = zip(*close_ups, strict=True)
-            inner = boxes_from([*self._patches(pictures), *(self.seen[path] for path in paths[len(small) : 12])])
+            company = [self.seen[path] for path in paths[len(small) : 12]]  # A few close-ups are too few to judge.
+            inner = boxes_from([*self._patches(pictures), *company])
             for index, box, corner, size in zip(small, inner, corners, sizes, strict=False):
                 boxes[index] = transformed(box[None], size, corner)
         return boxes
@@ -103,7 +104,7 @@ def _box_of(scores: NDArray[Any]) -> Boxes:
     side = 4 * _GRID
     fine = cv2.resize(scores.reshape(_GRID, _GRID).astype(np.float32), (side, side))
     count, labels, rectangles, _ = cv2.connectedComponentsWithStats((fine > 0.45).view(np.uint8))
-    weights = np.bincount(labels.ravel(), fine.ravel() ** 2)[1:]
+    weights = np.bincount(labels.astype(int).ravel(), fine.ravel() ** 2)[1:]
     if count < 2 or (weights >= _RIVAL * weights.max()).sum() > 1:
         return np.full(4, np.nan)
     left, top, width, height, area = rectangles[1 + weights.argmax()] / (side, side, side, side, side**2)

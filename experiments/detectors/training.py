@@ -114,7 +114,7 @@ def found_sheet(finder: Finder, rows: pd.DataFrame) -> Picture:
     columns, count = (2, 6) if finder.info.tiled or finder.info.span else (6, 24)
     shown = rows[rows["path"].isin(spread_over(rows["path"].unique().tolist(), count))]
     boxes = shown.reindex(columns=BOX_COLUMNS).fillna(0)
-    items = spread_over(annotated(shown.assign(**boxes.to_dict("series"))), count)
+    items = spread_over(annotated(shown.assign(**{name: boxes[name] for name in BOX_COLUMNS})), count)
     pictures = (item.read(finder.counting_side) for item in items)
     return box_sheet(
         ((rgb, item.truth, finder.detect_all(rgb)) for item, rgb in zip(items, pictures, strict=True)), columns

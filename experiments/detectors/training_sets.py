@@ -56,7 +56,8 @@ def training_set_for(job: DetectorJob) -> TrainingSet:
 
 def _photos(job: DetectorJob, info: DetectorInfo, share: float) -> TrainingSet:
     settings, side = job.settings, info.image_size
-    most = min(_MEMORY / (18 if settings.close_ups else 4) / side**2, _draws(job) / _DRAWS_PER_PHOTO)
+    memory = _MEMORY * max(1, side / 160)  # Who trains a larger network has the memory for it.
+    most = min(memory / (18 if settings.close_ups else 4) / side**2, _draws(job) / _DRAWS_PER_PHOTO)
     items = _sample(job, most)
     close_ups = int(most // len(items) or 1) * settings.close_ups
 

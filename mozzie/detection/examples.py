@@ -82,15 +82,15 @@ def draw_photo(photos: Sequence[Views], side: int, rng: np.random.Generator) -> 
     """An augmented square. Sets of one insect a photo would teach a detector to always answer with one box, of
     one size, so some squares are empty, some are close-ups, and some hold a crowd."""
     kind = rng.random()
-    whole, near, background = photos[rng.integers(len(photos))]
+    whole, near, background = _any(photos, rng)
     if kind < 0.04:
         drawn = _placed(_emptied(whole, rng), side, rng)
     elif kind < 0.1 and background:
         drawn = _placed(background, side, rng)
-    elif 0.1 <= kind < 0.25 and near:
+    elif 0.1 <= kind < 0.25:
         drawn = _crowd(photos, side, rng)
     elif 0.25 <= kind < 0.6 and near:
-        drawn = _close_up(near[rng.integers(len(near))], side, rng)
+        drawn = _close_up(_any(near, rng), side, rng)
     else:
         drawn = _placed(whole, side, rng)
     return _recoloured(_turned(drawn, rng), rng)
@@ -98,13 +98,17 @@ def draw_photo(photos: Sequence[Views], side: int, rng: np.random.Generator) -> 
 
 def draw_tile(frames: Sequence[Example], side: int, rng: np.random.Generator, spread: float = 0.17) -> Example:
     """An augmented tile of a frame, more often than not with an animal in it. `spread` is that of its log scale."""
-    picture, boxes = frames[int(rng.integers(len(frames)))]
+    picture, boxes = _any(frames, rng)
     centre = rng.uniform(0, picture.shape[1::-1])
     if len(boxes) and rng.random() < 0.6:
         centre = boxes[rng.integers(len(boxes)), :2] + rng.uniform(-0.45, 0.45, 2) * side
     scale = np.exp(rng.uniform(-spread, spread))
     tile = _warped(Example(picture, boxes), scale, side / 2 - centre * scale, (side, side), cv2.BORDER_REPLICATE)
     return _recoloured(_turned(tile, rng), rng)
+
+
+def _any[Item](items: Sequence[Item], rng: np.random.Generator) -> Item:
+    return items[int(rng.integers(len(items)))]
 
 
 def _part(example: Example, centre: Boxes, side: float) -> Example:
@@ -143,13 +147,13 @@ def _crowd(photos: Sequence[Views], side: int, rng: np.random.Generator) -> Exam
     """Insects of many photos side by side on one ground, cut anywhere, as a tile of a sheet is."""
     cell = round(side / np.exp(rng.uniform(np.log(1.3), np.log(5))))
     count, filled, gap = -(-side // cell) + 1, rng.uniform(0.3, 1.3), rng.random() < 0.6
-    ground = np.array(cv2.mean(photos[rng.integers(len(photos))].whole.picture)[:3]) * np.exp(rng.normal(0.1, 0.2))
+    ground = np.array(cv2.mean(_any(photos, rng).whole.picture)[:3], float) * np.exp(rng.normal(0.1, 0.2))
     sheet = np.full((count * cell, count * cell, 3), ground.clip(0, 255), np.uint8)
     boxes = [np.zeros((0, 5))]
     for row, column in np.ndindex(count, count):
-        near = photos[rng.integers(len(photos))].close_ups
-        if near and rng.random() < filled:
-            one = near[rng.integers(len(near))]
+        whole, near, _ = _any(photos, rng)
+        if len(whole.boxes) and rng.random() < filled:
+            one = _any(near or [whole], rng)
             part = _part(one, one.boxes[0, :2], one.boxes[0, 2:4].max() * rng.uniform(1.05, 1.7))
             picture, own = fitted(part, cell * (rng.uniform(0.65, 1) if gap else 1))
             height, width = picture.shape[:2]
