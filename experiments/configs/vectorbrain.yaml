@@ -118,7 +118,7 @@ profiles:
     max_epochs: 25
     rebalance: 0.5
     augmentation: {flip: true, rotate: 180, zoom: 0.15, colour: 0.2, tint: 0.1}
-    detector: {image_size: 160, epochs: 36}
+    detector: {image_size: 128, epochs: 40}
     variants:
       foundation: *foundation
       distilled: {image_size: 240, balance_sites: true}
@@ -129,7 +129,7 @@ profiles:
     summary: As best, but for fewer epochs.
     image_size: 240
     max_epochs: 12
-    detector: {image_size: 128, epochs: 24}
+    detector: {image_size: 128, epochs: 20}
     variants:
       foundation: {<<: *foundation, cached_views: 4, max_epochs: 5}
       vit_large: *vit_large
