@@ -121,3 +121,9 @@ def test_dates_are_read_as_people_write_them(cells):
 def test_a_date_that_could_be_misread_is_refused(cells, cause):
     with pytest.raises(InputError, match=cause):
         periods_of(cells, "date", "month")
+
+
+def test_an_empty_trap_has_its_rows_of_zero():
+    rows = [{"site": "a", "species": "", "species_guess": "", "status": "no_mosquito", "marks": ""}]
+    lines = count_rows(rows, card_of(species(AT_HOME)), ["site"], "insect")
+    assert [(line["count"], line["estimate"], line["high"]) for line in lines] == [(0, 0, 0)] * 3

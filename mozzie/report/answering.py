@@ -54,7 +54,7 @@ def trade(outcomes: Outcomes, rule: Rule) -> Chart:
             answers = trial.answers(dict.fromkeys(ladder.names, least))
             if (share := (answers >= 0).sum() / len(outcomes.label)) >= _FEWEST:
                 points.append((share, trial.wrong(answers)[answers >= 0].mean()))
-        curves[name] = tuple(np.reshape(points, (-1, 2)).T)
+        curves[name] = [share for share, _ in points], [error for _, error in points]
     given, _, wrong = _judged(outcomes, rule)
     dots = {list(curves)[-1]: ([given.mean()], [wrong[given].mean()])} if given.any() else {}
     caption = f"What is gained by passing doubtful {outcomes.things} to a person. The dot is the model's rule."

@@ -60,7 +60,7 @@ def origins(
     return _dirichlet(np.concatenate(parts) * evidence[:, None], random)
 
 
-def verified_origins(labels: Floats, expected: Floats, random: np.random.Generator) -> Floats:
+def verified_origins(labels: Counts, expected: Floats, random: np.random.Generator) -> Floats:
     """As `origins`, from an expert's `labels`, [draw, guess, kind], on a random sample.
 
     This is prediction-powered inference with the guess as a stratum. It needs no confusion to carry over: the

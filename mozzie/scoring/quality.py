@@ -1,5 +1,6 @@
 """How sharp and how bright a crop is, beside those that a model was trained on."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ def picture_quality(crop: NDArray[np.uint8]) -> Quality:
 
     def edges(smoothing: float) -> float:
         smooth = cv2.GaussianBlur(inner, (0, 0), smoothing)
-        return float(np.hypot(*(cv2.norm(cv2.Sobel(smooth, -1, *axis)) for axis in ((1, 0), (0, 1))))) + 1e-3
+        return math.hypot(cv2.norm(cv2.Sobel(smooth, -1, 1, 0)), cv2.norm(cv2.Sobel(smooth, -1, 0, 1))) + 1e-3
 
     return Quality(edges(_FINE) / edges(_COARSE) - 1, float(inner.mean()))
 

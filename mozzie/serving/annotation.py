@@ -45,12 +45,10 @@ def save_annotated(photo: Path, rows: Sequence[Row], card: Card, target: Path) -
         edges = corners(transformed(np.array([[row[name] for name in BOX_COLUMNS]]), image.size))[0].tolist()
         draw.rectangle(edges, outline=colour, width=3)
         if len(rows) > 1:
-            text = "\n".join(filter(None, [row[task.name] for task in card.tasks] or [""])) or _summary(row) * bool(
-                card.tasks
-            )
-            text = f"{row['insect']} {text}"
-            *_, width, height = draw.multiline_textbbox((0, 0), text, small)
-            corner = max(0, min(edges[0], page.width - width)), max(0, edges[1] - height - 4)
+            given = [row[task.name] for task in card.tasks if row[task.name]]
+            text = f"{row.get('insect', '')} " + ("\n".join(given) or _summary(row) if card.tasks else "")
+            *_, right, bottom = draw.multiline_textbbox((0, 0), text, small)
+            corner = max(0, min(edges[0], page.width - right)), max(0, edges[1] - bottom - 4)
             draw.multiline_text(corner, text, colour, small, stroke_width=3, stroke_fill="black")
     with atomic(target) as draft:
         page.save(draft, quality=90)

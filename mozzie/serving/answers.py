@@ -40,7 +40,7 @@ class Answers:
             if seen.unfamiliar is not None:
                 confident = seen.chances[0].mean(axis=0).max() >= card.tasks[0].rule.typical_confidence
                 specimen = None if per == "insect" else seen.item.specimen
-                batch.add(float(np.median(seen.unfamiliar)), seen.offset, specimen, confident=confident)
+                batch.add(float(np.median(seen.unfamiliar)), seen.offset, specimen, confident=bool(confident))
             item = seen.item if isinstance(seen.item.media, Path) else seen.item._replace(media=b"")
             pickle.dump(seen._replace(item=item, embeddings=None, offset=None), self._file)
             self._count += 1

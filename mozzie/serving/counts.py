@@ -109,12 +109,14 @@ class _Estimator:
         strata = sorted(tally.pictures, key=str)
         origin = self._origins(tally, strata, random)
         left = np.array([tally.unverified[stratum] for stratum in strata], np.int64)
-        known = np.zeros((abundance.DRAWS, len(strata), len(self.kinds) + 1))  # The last kind is any other thing.
+        known = np.zeros(
+            (abundance.DRAWS, len(strata), len(self.kinds) + 1), np.int64
+        )  # The last kind is any other thing.
         origin = np.pad(origin, ((0, 0), (0, 0), (0, 1)))
         for stratum, labels in tally.verified:
             at = strata.index(stratum)
             known[:, at] += random.multinomial(1, self._fitting(labels, origin[:, at]))
-        if tally.verified and len(tally.verified) >= min(_ENOUGH_LABELS, left.sum()):
+        if tally.verified and len(tally.verified) >= min(_ENOUGH_LABELS, int(left.sum())):
             least = most = abundance.allot(left, abundance.verified_origins(known, origin.mean(0), random), random)
         else:
             # What is unfamiliar, beyond the few that always are, or has no guess, may be of no kind at all.
@@ -165,11 +167,11 @@ def _known_confusions(task: TaskCard, level: str) -> Floats:
     size = len(task.classes)
     own = np.array(task.rule.confusions.get(level) or task.rule.confusions.get("file") or np.eye(size), float)
     if level != NEW_SITE:
-        return _CARRIES_OVER * own
+        return np.asarray(_CARRIES_OVER * own)
     shares = own / own.sum(axis=1, keepdims=True).clip(min=1e-9)
     if level not in task.rule.confusions:
         genera = np.array([genus_of(name) or name for name in task.classes])
         kin = genera[:, None] == genera
         shares += _BLIND_IN_GENUS * ((shares * kin).sum(axis=1, keepdims=True) / kin.sum(axis=1) - shares) * kin
         shares += _BLIND * (1 / size - shares)
-    return _NEW_SITE_GROUPS * shares
+    return np.asarray(_NEW_SITE_GROUPS * shares)

@@ -88,7 +88,7 @@ def predict(
         if counts:
             from mozzie.serving.counts import count_rows
 
-            lines = count_rows(answers, card, by, per, sample and sample.take)
+            lines = count_rows(answers, card, by, per, sample.take if sample else None)
             _write_rows(lines, list(lines[0]), Path(counts))
             if card.tasks and per != "frame" and lines[0]["estimate"] == "":
                 say("This model knows no confusions, so the counts have no estimates. Train again, or pass --verified.")

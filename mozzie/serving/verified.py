@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _SAME_INSECT = 0.3  # the least overlap of two boxes
 
 
 class _Entry(NamedTuple):
-    labels: dict[str, str]
+    labels: dict[Any, str]
     box: Box | None
 
 
