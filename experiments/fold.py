@@ -63,6 +63,9 @@ def _run_network(job: Job, out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
         data = GroupedDataModule(job.inputs, job.roles, job.settings, job.seed)
     validation = infer(module, data, data.sequences_of("val"), exact)
     tasks = calibrate(validation, data.labels, job.inputs, job.settings)
+    if job.model_target and job.model_target.ruling:  # Its cut-offs were chosen at the folds' temperature.
+        pooled = job.model_target.ruling.temperatures
+        tasks = [task.model_copy(update={"temperature": pooled.get(task.name, task.temperature)}) for task in tasks]
     novelty = None
     if len(validation.items):
         some = np.random.default_rng(job.seed).permutation(data.training)

@@ -94,4 +94,4 @@ def in_file_order(predictions: pd.DataFrame) -> pd.DataFrame:
 
 def _identify(rows: pd.DataFrame, task: TaskCard) -> pd.DataFrame:
     named = rows[["file", "unit", "group"]].assign(task=task.name, label=rows[task.name], cutoff=task.cutoff)
-    return named.reset_index(drop=True)
+    return named.assign(temperature=task.temperature).reset_index(drop=True)

@@ -88,7 +88,7 @@ def _ship(study: Study, name: str, report: Report) -> None:
         "variant": name,
         "data_fingerprint": dataset.fingerprint,
         "weights_fitted_on": _count(dataset.rows[roles == "train"]),
-        "temperatures_fitted_on": _count(dataset.rows[roles == "val"]),
+        "held_out": _count(dataset.rows[roles == "val"]),
         "scores_apply_to": (
             f"the same recipe, out of fold over {folds} of {len(dataset.folds)} folds. These weights come from one "
             "more fit, on all groups but a hold-out, and have no test set of their own."

@@ -168,6 +168,17 @@ def test_no_row_is_scored_by_cutoffs_that_its_own_label_chose():
     assert (again["cutoff"] != answers["cutoff"]).any()
 
 
+def test_the_folds_share_one_temperature():
+    table = predictions(np.random.default_rng(0), 40)
+    columns, own = [f"p_{name}" for name in SPECIES], np.tile([0.5, 2], 20)
+    odds = table[columns].to_numpy() ** (1 / own[:, None])
+    noisy = table.assign(fold=np.arange(40) % 2, temperature=own)
+    noisy[columns] = odds / odds.sum(axis=1, keepdims=True)
+    evidence = Evidence(noisy, {"species": SPECIES}, AnswerSettings())
+    assert evidence.ruling.temperatures == {"species": pytest.approx(1)}
+    np.testing.assert_allclose(evidence.with_answers()[[*columns, "confidence"]], table[[*columns, "confidence"]])
+
+
 def test_a_videos_frames_share_its_answer():
     videos = predictions(np.random.default_rng(0), 40, "frame")
     frames = pd.concat([videos.assign(frame=0), videos.assign(frame=1, unfamiliar=1.0)])

@@ -25,6 +25,7 @@ def choose_to_ship(results: Results) -> str:
 
 def chosen_predictions(chosen: Iterable[FoldResult]) -> pd.DataFrame:
     table = pd.concat([result.predictions for result in chosen], ignore_index=True).assign(variant=CHOSEN)
+    table = table.drop(columns="temperature", errors="ignore")  # Those of different networks are not to be pooled.
     # Where some folds answer for whole videos, each such answer stands as its video's one frame.
     return table.replace({"level": {"video": "frame"}}) if "frame" in set(table["level"]) else table
 

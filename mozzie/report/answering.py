@@ -75,7 +75,7 @@ def _judged(outcomes: Outcomes, rule: Rule) -> tuple[np.ndarray, np.ndarray, np.
 def _promise(rules: Sequence[Rule]) -> str:
     if not (limit := rules[0].max_error):
         return "In percent, at the given cut-off."
-    sure = f"with {CONFIDENCE:.0%} confidence" if all(rule.bounded for rule in rules) else "as a best estimate"
+    sure = f"with {100 * CONFIDENCE:.0f} % confidence" if all(rule.bounded for rule in rules) else "as a best estimate"
     return (
         f"In percent. The rule allows {100 * limit:g} % of answers to be wrong, {sure}, on input like the training "
         "data. An answer is a class, a complex or a genus. No row is scored by cut-offs that it helped to choose."

@@ -1,9 +1,12 @@
-"""The temperature. Fit it on validation data only."""
+"""The temperature, which makes probabilities honest. It is fitted on validation data only."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
+
+from mozzie.scoring.outcomes import UNSEEN_SITE, Classes
 
 _LOG_TEMPERATURE_LIMIT = 4.0
 
@@ -26,3 +29,21 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
 
     best = minimize_scalar(loss, bounds=(-_LOG_TEMPERATURE_LIMIT, _LOG_TEMPERATURE_LIMIT), method="bounded")
     return float(np.exp(best.x))
+
+
+def pool_temperatures(predictions: pd.DataFrame, classes: Classes) -> tuple[pd.DataFrame, dict[str, float]]:
+    """One variant's predictions at each task's geometric mean of the folds' temperatures, and those means.
+
+    A fold's own rests on a few dozen rows. Its noise would make one cut-off strict in some folds and lax in others.
+    """
+    table, pooled = predictions.reset_index(drop=True), {}
+    if "temperature" not in table or table["temperature"].isna().any():  # Fits of format 1 did not record it.
+        return table, {}
+    for task, rows in table[table["level"] != UNSEEN_SITE].dropna(subset="confidence").groupby("task"):
+        columns = [f"p_{name}" for name in classes[str(task)]]
+        pooled[str(task)] = mean = float(np.exp(np.log(rows.groupby("fold")["temperature"].first()).mean()))
+        odds = rows[columns].to_numpy(float) ** (rows[["temperature"]].to_numpy(float) / mean)
+        chances = odds / odds.sum(axis=1, keepdims=True)
+        table.loc[rows.index, [*columns, "confidence"]] = np.column_stack([chances, chances.max(axis=1)])
+        table.loc[rows.index, "temperature"] = mean
+    return table, pooled

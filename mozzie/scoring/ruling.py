@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mozzie.config.answers import AnswerSettings
+from mozzie.scoring.calibration import pool_temperatures
 from mozzie.scoring.cutoffs import Cutoffs, Ladder, Trial
 from mozzie.scoring.guard import Guard, Likeness
 from mozzie.scoring.outcomes import HEADLINE_LEVELS, UNSEEN_SITE, Classes, Outcomes, outcomes_of
@@ -24,6 +25,7 @@ type Mask = NDArray[np.bool_]
 class Ruling(NamedTuple):
     rules: dict[str, Rule]  # by task
     guard: Guard
+    temperatures: dict[str, float]  # by task
 
     @property
     def marks(self) -> list[str]:
@@ -34,7 +36,8 @@ class Evidence:
     """The `predictions` of one variant."""
 
     def __init__(self, predictions: pd.DataFrame, classes: Classes, settings: AnswerSettings) -> None:
-        self._predictions, self._settings = predictions.reset_index(drop=True), settings
+        self._settings = settings
+        self._predictions, self._temperatures = pool_temperatures(predictions, classes)
         self._ladders = {task: ladder_of(task, names, settings) for task, names in classes.items()}
         self._outcomes: dict[str, dict[str, Outcomes]] = {}
         for each in outcomes_of(self._predictions, classes, vote=settings.vote):
@@ -48,7 +51,7 @@ class Evidence:
 
     @cached_property
     def ruling(self) -> Ruling:
-        return Ruling({task: self._fit(task) for task in self._outcomes}, self._guard)
+        return Ruling({task: self._fit(task) for task in self._outcomes}, self._guard, self._temperatures)
 
     def with_answers(self) -> pd.DataFrame:
         """The predictions, with each labelled row's `answer` and the `cutoff` for its class.
