@@ -20,7 +20,7 @@ def draw_epoch(
 ) -> NDArray[np.intp]:
     """Positions in `classes`, [batches, batch size]. Batches are all full, and each device gets as many."""
     size = min(settings.batch_size, max(2, len(classes)))
-    batches = math.ceil(max(len(classes), settings.min_epoch_size) / size / replicas) * replicas
+    batches = math.ceil(len(classes) / size / replicas) * replicas
     total = batches * size
     if settings.sampling == "balanced":
         members = [np.flatnonzero(classes == kind) for kind in rng.permutation(np.unique(classes))]

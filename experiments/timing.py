@@ -54,7 +54,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
         per_item += encoding
     roles = job.roles[inputs.row_of_item]
     # A forward pass costs about a third of a training step.
-    items = max(np.sum(roles == "train"), settings.min_epoch_size) + np.sum(roles == "val") / 3
+    items = np.sum(roles == "train") + np.sum(roles == "val") / 3
     once, each = encoding * len(roles) * views, float(per_item * items * (not settings.zero_shot) * settings.max_epochs)
     teachers = estimate_seconds(job.teacher) if job.teacher else (0, 0)
     return once + teachers[0], each + teachers[1]

@@ -13,6 +13,7 @@ from torchmetrics.classification import MulticlassAccuracy
 from mozzie.config.loading import default_settings
 from mozzie.config.settings import Settings
 from mozzie.datamodules.batches import Batch
+from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.errors import InputError
 from mozzie.lightning_modules.network import Network
 
@@ -52,6 +53,7 @@ class Classifier[Net: Network](LightningModule):
         )
         # For checkpoints that only this very set-up will open.
         self.saves_frozen_weights = True
+        self._has_learnt = False
         # `from_pretrained` hands its modules over in evaluation mode, which `fit` would leave them in.
         self.train()
 
@@ -62,6 +64,20 @@ class Classifier[Net: Network](LightningModule):
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         """Each task's logits, for RGB pictures [N, H, W, 3] in 0..255."""
         return dict(zip(self.classes, self.network(inputs).logits, strict=True))
+
+    def on_train_start(self) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, GroupedDataModule) and not self._has_learnt:
+            modes = {module: module.training for module in self.modules()}
+            sample = (
+                (self.encoded(batch._replace(inputs=batch.inputs.to(self.device))), batch.labels, torch.tensor(weights))
+                for batch, weights in data.sample_of_training()
+            )
+            with self.trainer.precision_plugin.forward_context():
+                self.network.eval().start_heads(sample)
+            for module, mode in modes.items():
+                module.training = mode
+        self._has_learnt = True
 
     def training_step(self, batch: Batch) -> Tensor:
         loss = self.step(batch).loss
@@ -136,6 +152,7 @@ class Classifier[Net: Network](LightningModule):
             checkpoint["state_dict"] = self.learned_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._has_learnt = True
         if not self.saves_frozen_weights:
             checkpoint["state_dict"] = self.state_dict() | checkpoint["state_dict"]
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from timm.data.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from torch import Tensor, nn
-from torch.nn.functional import normalize, scaled_dot_product_attention
+from torch.nn.functional import normalize
 
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
@@ -29,6 +29,7 @@ class ImageTower(nn.Module):
         layers = model.encoder.layers
         self.frozen = round(settings.frozen_depth * len(layers))
         self.all_frozen = self.frozen == len(layers)
+        layers[-1].self_attn.k_proj.bias.requires_grad_(False)  # No answer depends on it.
         self.key = ""
         if self.frozen:
             for module in model.embeddings, model.pre_layrnorm, model if self.all_frozen else layers[: self.frozen]:
@@ -66,13 +67,17 @@ class ImageTower(nn.Module):
 
 
 def _class_token_after(layer: Any, hidden: Tensor) -> Tensor:
-    """Only the class token leaves the last layer, so the other tokens skip five sixths of its work."""
+    """Only the class token leaves the last layer. With one query, no other token needs projecting: the query goes back
+    through the keys' weights, and the tokens are mixed before the values' weights."""
     attention, normed = layer.self_attn, layer.layer_norm1(hidden)
-    query, key, value = (
-        projected.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
-        for projected in (attention.q_proj(normed[:, :1]), attention.k_proj(normed), attention.v_proj(normed))
+    keys, values = (
+        each.weight.unflatten(0, (attention.num_heads, -1)) for each in (attention.k_proj, attention.v_proj)
     )
-    token = hidden[:, 0] + attention.out_proj(scaled_dot_product_attention(query, key, value).flatten(1))
+    query = attention.q_proj(normed[:, 0]).unflatten(1, (attention.num_heads, -1)) * attention.scale
+    # The keys' bias adds the same to each token's score, so the softmax does not see it.
+    shares = (torch.einsum("nhd,hdw->nhw", query, keys) @ normed.transpose(1, 2)).float().softmax(2)
+    mixed = torch.einsum("nhw,hdw->nhd", shares.to(normed.dtype) @ normed, values).flatten(1) + attention.v_proj.bias
+    token = hidden[:, 0] + attention.out_proj(mixed)
     result: Tensor = token + layer.mlp(layer.layer_norm2(token))
     return result
 

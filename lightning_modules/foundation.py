@@ -1,6 +1,6 @@
 """One encoder's pooled features under the masked multi-task heads: a pretrained one, or a researcher's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -12,8 +12,22 @@ from mozzie.config.components import Component
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.lightning_modules.network import Answer, BatchNorm, Branch, BranchedNetwork, Classes, Normalise
+from mozzie.lightning_modules.probing import start_at_discriminant
 from mozzie.lightning_modules.timm_network import TimmNetwork
 from mozzie.lightning_modules.weights import backbone_config, create_backbone, freeze, frozen_key, input_size
+
+
+class _Residual(nn.Module):
+    """A hidden layer that adds nothing at first, so that the head starts as a linear one."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.expand, self.reduce = nn.Linear(width, hidden), nn.Linear(hidden, width, bias=False)
+        nn.init.zeros_(self.reduce.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        changed: Tensor = features + self.reduce(nn.functional.gelu(self.expand(features)))
+        return changed
 
 
 class _PooledNetwork(BranchedNetwork):
@@ -27,10 +41,8 @@ class _PooledNetwork(BranchedNetwork):
             width = self.eval().pooled(self.encode(torch.zeros(2, side, side, 3))).shape[1]
         self.standardise = BatchNorm(width, affine=False)
         for names in classes.values():
-            hidden = [nn.Linear(width, settings.head_width), nn.GELU()] if settings.head_width else []
-            branch = Branch(nn.Sequential(*hidden), settings.head_width or width, len(names), settings.dropout)
-            nn.init.zeros_(branch.classify[1].weight)  # type: ignore[arg-type]  # No noise to unlearn, or to pass down.
-            self.branches.append(branch)
+            hidden = _Residual(width, settings.head_width) if settings.head_width else nn.Identity()
+            self.branches.append(Branch(hidden, width, len(names), settings.dropout))
 
     def features(self, encoded: Tensor) -> Tensor:
         return self._standardised(self.pooled(encoded))
@@ -61,6 +73,8 @@ class Foundation(_PooledNetwork, TimmNetwork):
         if self.all_frozen or self.frozen_blocks:
             self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches)
         self.add_heads(settings, classes)
+        # Features that mean something from the start are standardised once, by `start_heads`.
+        self.frozen += [self.standardise] * (settings.pretrained or settings.warm_start or self.all_frozen)
 
     def encode(self, inputs: Tensor) -> Tensor:
         if self.all_frozen:
@@ -69,6 +83,23 @@ class Foundation(_PooledNetwork, TimmNetwork):
 
     def pooled(self, encoded: Tensor) -> Tensor:
         return encoded if self.all_frozen else self._run(encoded, self.frozen_blocks)
+
+    @torch.no_grad()
+    def start_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
+        settings = self.settings
+        if self.standardise not in self.frozen:
+            return
+        parts = [(self.pooled(encoded).float().cpu(), *others) for encoded, *others in batches]
+        pooled, labels, weights = (torch.cat(part) for part in zip(*parts, strict=True))
+        spread, mean = torch.var_mean(pooled, 0, correction=0)
+        self.standardise.load_state_dict({"running_mean": mean, "running_var": spread}, strict=False)
+        with torch.autocast("cpu", enabled=False):
+            features = (pooled - mean) / (spread + self.standardise.eps).sqrt()
+            for branch, own in zip(self.branches, labels.T, strict=True):
+                head: Any = branch.classify[1]  # type: ignore[index]
+                start_at_discriminant(
+                    head, features[own >= 0], own[own >= 0], weights[own >= 0], settings.label_smoothing
+                )
 
     def explained_layers(self) -> dict[str, nn.Module]:
         """The last block that still has every patch."""

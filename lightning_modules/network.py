@@ -1,6 +1,6 @@
 """What all networks share: a frozen part whose output can be cached, and a part that learns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,6 +49,9 @@ class Network(nn.Module):
     def from_sources(folder: Path) -> dict[str, Any]:
         """The settings that build it from there."""
         return {}
+
+    def start_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
+        """Training is about to begin, on these encoded inputs, with these labels and weights."""
 
     def settle(self) -> None:
         """Training is over: compute once whatever no longer depends on the input."""

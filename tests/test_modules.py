@@ -3,9 +3,11 @@ import math
 from unittest import mock
 
 import lightning
+import numpy as np
 import pytest
 import timm
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from tiny import SHARED, video_settings
 from torch.nn.functional import normalize
 from transformers import CLIPModel, CLIPTokenizer
@@ -17,6 +19,7 @@ from mozzie.errors import InputError
 from mozzie.lightning_modules import fast_backward
 from mozzie.lightning_modules.classifier import build_module
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss, multi_task_loss
+from mozzie.lightning_modules.probing import start_at_discriminant
 from mozzie.lightning_modules.weights import input_size
 
 TASKS = {"species": ["a", "b", "c"], "sex": ["Female", "Male"]}
@@ -137,6 +140,16 @@ def test_the_foundation_network_has_timms_features_however_much_is_frozen():
         torch.testing.assert_close(embeddings, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
 
 
+def test_a_head_starts_at_the_shrunken_discriminant():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
+    features = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)) + np.eye(6)[labels]
+    head = torch.nn.Linear(6, 4)
+    start_at_discriminant(head, torch.tensor(features), torch.tensor(labels), torch.ones(200).double(), 0.1)
+    expected = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3).fit(features, labels).predict(features)
+    assert head(torch.tensor(features).float()).argmax(1).tolist() == expected.tolist()
+
+
 def test_only_a_foundation_encoders_last_blocks_learn():
     changed = changed_by_a_step(foundation(frozen_depth=0.5), [[0, 1], [1, 0]])
     assert {name.split(".")[2] for name in changed if name.startswith("backbone.blocks")} == set("345")
@@ -196,7 +209,7 @@ def test_the_fast_clip_has_the_loss_and_gradients_of_transformers_own(tiny_clip)
     ):
         pairs += [(a.grad, b.grad) for a, b in zip(ours.parameters(), theirs.parameters(), strict=True)]
     for ours, theirs in pairs:
-        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(torch.zeros_like(theirs) if ours is None else ours, theirs, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

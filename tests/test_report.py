@@ -1,8 +1,6 @@
 import base64
 import html
-import os
 import re
-import subprocess
 import sys
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -11,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from sklearn.manifold import trustworthiness
 
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import confusions, mistakes
 from mozzie.report.page import write_report
+from mozzie.report.projection import umap_layout
 from mozzie.report.terminal import print_summary
 from mozzie.scoring.results import score
 from mozzie.scoring.statistics import differences, group_means
@@ -176,18 +176,13 @@ def test_sixty_classes(tmp_path):
     assert "class 59" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_umap_keeps_clusters_apart_and_says_nothing():
-    # Compiling UMAP takes most of a minute; on so few points it is quicker without, which needs a new process.
-    code = """
-import numpy as np
-from mozzie.report.figures import project
-xy = project(np.eye(8)[np.arange(20) % 2] + np.random.default_rng(0).normal(0, 0.05, (20, 8)))
-nearest = np.linalg.norm(xy[:, None] - xy, axis=2).argsort(axis=1)[:, 1]
-assert (nearest % 2 == np.arange(20) % 2).all()
-"""
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+@pytest.mark.parametrize("count", [8, 300])
+def test_umap_keeps_neighbours_together(count):
+    points = np.eye(8)[np.arange(count) % 2] + np.random.default_rng(0).normal(0, 0.05, (count, 8))
+    xy = umap_layout(points)
+    nearest = np.linalg.norm(xy[:, None] - xy, axis=2).argsort(axis=1)[:, 1]
+    assert (nearest % 2 == np.arange(count) % 2).all()
+    assert trustworthiness(points, xy, n_neighbors=3, metric="cosine") > 0.85
 
 
 def test_movement_is_tested_by_group():

@@ -88,7 +88,7 @@ profiles:
         head_width: 0
         dropout: 0.2
         learning_rate: 0.00005
-        head_rate_factor: 30
+        head_rate_factor: 10
         schedule: cosine
         monitor: null
         gradient_limit: 1
@@ -156,12 +156,9 @@ profiles:
         frozen_depth: 1
         kept_patches: 1
         cached_views: 1
-        learning_rate: 0.0001
-        gradient_limit: null
-        weight_decay: 1
+        learning_rate: 0.00001
         batch_size: 64
-        min_epoch_size: 2048
-        max_epochs: 20
+        max_epochs: 3
         augmentation: {flip: true, rotate: 180, zoom: 0.25, colour: 0.25, tint: 0.08, degrade: 0.15}
       # Only full, foundation and distilled are also fitted without each site.
       no_crop: &brief {site_folds: 0}

@@ -52,7 +52,6 @@ class FitSettings(Frozen):
     gradient_limit: float | None = Field(None, gt=0)
     schedule: Literal["constant", "cosine"] = "cosine"
     batch_size: int = Field(32, ge=2)
-    min_epoch_size: int = Field(0, ge=0)  # A smaller set is drawn from more than once an epoch.
     accumulate: int = Field(1, ge=1)
     max_epochs: int = Field(25, ge=1)
     zero_shot: bool = False

@@ -1,22 +1,19 @@
 """The figures, each computed from the saved predictions, the training history or the embeddings."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from statistics import fmean
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
-from sklearn.metrics.pairwise import cosine_distances
 
 from mozzie.report.charts import Chart, colours, lines, radar, scatter
 from mozzie.report.content import Gallery, Report
+from mozzie.report.projection import umap_layout
 from mozzie.report.table import without_folders
 from mozzie.scoring.findings import NO_RIVALS
 from mozzie.scoring.outcomes import Outcomes
-from mozzie.terminal import progress
 
 _MISTAKES = 12
 _MAX_SPOKES = 12
@@ -98,23 +95,12 @@ def umap(report: Report, outcomes: Outcomes) -> Iterator[Chart]:
     chosen = np.random.default_rng(0).permutation(usable)[: _UMAP_POINTS[-1]]
     if len(chosen) not in _UMAP_POINTS:
         return
-    for _ in progress([None], "Drawing the UMAP (the first one after an install takes a minute)"):
-        xy = project(embeddings[chosen])
+    xy = umap_layout(embeddings[chosen])
     caption = (
         f"{len(chosen):,} inputs, placed so that those which look alike to the network lie together, and coloured by "
         "their true class. The gaps between clusters mean little."
     )
     yield scatter("UMAP", caption, xy, labels[chosen], colours(outcomes.classes))
-
-
-def project(embeddings: np.ndarray) -> np.ndarray:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # Imported late, as it compiles for a long time on first use. Exact distances spare it compiling a search.
-        library = import_module("umap")
-        neighbours = min(15, len(embeddings) - 1)
-        mapper = library.UMAP(neighbours, metric="precomputed", n_epochs=200, init="random", random_state=0, n_jobs=1)
-        return np.asarray(mapper.fit_transform(cosine_distances(embeddings)))
 
 
 def training_curves(history: pd.DataFrame, column: str, title: str) -> Iterator[Chart]:
