@@ -33,6 +33,8 @@ function nextPart({ photos, sent }) {
   return photos.slice(sent, sent + PER_REQUEST).filter(fits);
 }
 
+const image = (src) => src && make("img", { src, alt: "" });
+
 async function sendPart(own) {
   const part = nextPart(own);
   const body = new FormData();
@@ -46,7 +48,7 @@ async function sendPart(own) {
   if (response.status === 410) return void (own.sent = 0); // The server has forgotten the earlier ones.
   if (!response.ok) throw new Error((await response.json().catch(() => ({}))).detail ?? response.statusText);
   own.answer = await response.json();
-  part.forEach((photo, number) => (photo.preview = own.answer.previews[number]));
+  part.forEach((photo, number) => (photo.preview = image(own.answer.previews[number])));
   own.sent += part.length;
 }
 
@@ -82,14 +84,14 @@ function describe(row, number) {
 function card({ name, preview }, position, rows) {
   const numbers = rows.map((_, at) => (rows.length > 1 ? String(at + 1) : ""));
   const boxes = rows.flatMap((row, at) => (row.w ? [outline([row.cx, row.cy, row.w, row.h], row.status, numbers[at])] : []));
-  const picture = preview ? make("div", { className: "picture" }, make("img", { src: preview, alt: "" }), ...boxes) : "";
+  const picture = preview ? make("div", { className: "picture" }, preview, ...boxes) : "";
   const button = make("button", { onclick: () => remove(position) }, "Remove");
   const caption = make("figcaption", {}, button, name, ...rows.map((row, at) => describe(row, numbers[at])));
-  return make("figure", { className: rows.length > 8 ? "crowded" : "" }, picture, caption);
+  return make("figure", { className: rows.length > 8 ? "crowded" : "" }, caption, picture);
 }
 
 function countTable(counts) {
-  const columns = Object.keys(counts[0] ?? {}).filter((name) => name !== "marks");
+  const columns = Object.keys(counts[0] ?? {}).filter((name) => name !== "marks" && counts.some((row) => row[name] !== ""));
   const line = (tag, text) => make("tr", {}, ...columns.map((name) => make(tag, {}, String(text(name) ?? ""))));
   const lines = counts.filter((row) => row.count || row.estimate >= 0.5).map((row) => line("td", (name) => row[name]));
   return make("table", {}, line("th", (name) => name), ...lines);
