@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from mozzie.reviewing.entries import Entry, items_in
 from mozzie.reviewing.picking import unit_length
@@ -16,7 +17,7 @@ _MOST_CANDIDATES = 1000
 
 def with_examples(entries: Sequence[Entry], samples: Samples, model: Model) -> list[Entry]:
     rows, items = samples.rows, items_in(samples)
-    labels = rows[list(samples.classes)].agg(lambda cells: ", ".join(filter(None, cells)), axis=1)
+    labels = pd.Series([", ".join(filter(None, cells)) for cells in rows[list(samples.classes)].to_numpy()])
     labels = labels[labels != ""].sample(frac=1, random_state=0)
     # The classes take turns, so that a rare one keeps all of its photos.
     labels = labels[labels.groupby(labels).cumcount().sort_values(kind="stable").index[:_MOST_CANDIDATES]]
@@ -29,7 +30,7 @@ def with_examples(entries: Sequence[Entry], samples: Samples, model: Model) -> l
 
     found = []
     for entry, asked in zip(entries, model.observe_all(entry.item for entry in entries), strict=True):
-        order = [] if asked.embeddings is None else np.argsort(-points @ asked.embeddings[0])
+        order: list[int] = [] if asked.embeddings is None else np.argsort(-points @ asked.embeddings[0]).tolist()
         # A suspect label must not be backed by itself, or by its specimen's other photos.
         own = group_of.get(str(entry.item.media))
         others = [known[at] for at in order if group_of[str(known[at][0].item.media)] != own][:_SHOWN]
