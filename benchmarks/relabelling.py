@@ -1,7 +1,7 @@
 """What a review gains, with a table's own labels standing in for the expert. The profile is `quick`.
 
-python -m benchmarks.relabelling picks MODEL OLD NEW    MODEL was trained on the table OLD, and NEW is of another site
-python -m benchmarks.relabelling swaps TABLE            5 % of the species labels are swapped
+python -m benchmarks.relabelling picks MODEL OLD NEW OUT   MODEL learnt the table OLD; OUT keeps the reviews of NEW
+python -m benchmarks.relabelling swaps TABLE               5 % of the species labels are swapped
 """
 
 import tempfile
@@ -25,7 +25,7 @@ app = typer.Typer()
 
 
 @app.command()
-def picks(model: Path, old: Path, new: Path, seeds: int = 5) -> None:
+def picks(model: Path, old: Path, new: Path, out: Path, seeds: int = 5) -> None:
     """Each fit is `train`'s final one, scored on NEW's other photos. Picks depend on MODEL alone, not on the seed."""
     settings = load_experiment("vectorbrain", "quick").settings["foundation"]
     dataset = open_dataset([old, new], settings)
@@ -33,11 +33,13 @@ def picks(model: Path, old: Path, new: Path, seeds: int = 5) -> None:
     paths, is_old = read_samples(new, settings).rows.set_index("file")["path"], (rows["table"] == 1).to_numpy()
 
     def chosen(random: bool, seed: int) -> np.ndarray:
-        queue = mozzie.review(model, new, scratch / "review", random=random, seed=seed)
-        return rows["path"].isin(paths[queue["file"]]).to_numpy()
+        review = out / (f"random-{seed}" if random else "picked")
+        if not (review / "queue.csv").exists():
+            mozzie.review(model, new, review, random=random, seed=seed)
+        return rows["path"].isin(paths[pd.read_csv(review / "queue.csv")["file"]]).to_numpy()
 
     def errors(known: np.ndarray, seed: int) -> pd.Series:
-        roles = np.full(len(rows), "test", dtype="U5")
+        roles = np.where(rows["group"].isin(rows["group"][known]), "", "test").astype("U5")  # Copies are not tested.
         roles[known] = make_holdout(rows["group"][known], dataset.strata[known], settings.validation_share, seed)
         fitted = fit(Job("foundation", seed, settings, inputs, roles, Path(tempfile.mkdtemp(dir=scratch)) / "fit"))
         test = infer(fitted.module, fitted.data, fitted.data.sequences_of("test"))
