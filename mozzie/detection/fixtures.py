@@ -38,7 +38,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
     floor = _within_walls(floor, background, frames.min(0) < limit, look, side)
     depth = cv2.subtract(floor, background)
     blobs = find_blobs(depth > threshold, smallest=max(3, 0.1 * look.area))
-    blobs = blobs.only((blobs.areas <= 4 * look.area) & (blobs.lengths <= 3 * look.length))
+    blobs = blobs.only((blobs.areas <= 7 * look.area) & (blobs.lengths <= 4 * look.length))
     grounds, peaks = value_at(np.maximum(broad, floor), blobs.centres), blobs.peaks(depth)
     darkness = peaks / look.expected_contrast(grounds)
     widths = np.array([min(cv2.minAreaRect(outline)[1]) + 1 for outline in blobs.outlines])
@@ -66,7 +66,10 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
             likeness[index], stirring[index] = max(likeness[index], LIKELY), True
         elif misplaced[index]:
             likeness[index] = 0
-        elif not visited[index].all():  # Where no animal went, one must stand clear of all other marks.
+        elif visited[index].all():
+            if blobs.areas[index] > 1.5 * look.area and darkness[index] > 0.85:  # It may be several that touch.
+                likeness[index] = max(likeness[index], POSSIBLE)
+        else:  # Where no animal went, one must stand clear of all other marks.
             body = blobs.body(index, around, depth)
             ring = grown(body, side // 2) > grown(body, 1)
             marked = np.count_nonzero(depth[around][ring] > 0.3 * peaks[index]) / blobs.areas[index]

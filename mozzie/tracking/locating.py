@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mozzie.config.view import ViewSettings
-from mozzie.detection.blobs import find_blobs
+from mozzie.detection.blobs import Blobs, find_blobs
 from mozzie.detection.boxes import Boxes, Picture, suppress, transformed
 from mozzie.detection.detector import TILE_OVERLAP_LIMIT, Finder
 from mozzie.detection.fixtures import POSSIBLE
@@ -95,30 +95,30 @@ def _made_up_to(view: ViewSettings, animals: int, scene: Scene) -> NDArray[np.bo
     return resting
 
 
-def _detected(detector: Finder, scene: Scene, picture: Picture, points: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether the detector sees an animal at each point of one of the scene's pictures."""
+def _detected(detector: Finder, scene: Scene, picture: Picture, blobs: Blobs) -> NDArray[np.bool_]:
+    """Whether the detector sees an animal on each blob of one of the scene's pictures."""
     whole = cv2.resize(scene.as_filmed(picture), None, fx=scene.scale, fy=scene.scale, interpolation=cv2.INTER_CUBIC)
     prepared = detector.prepare(whole if detector.info.grey else cv2.cvtColor(whole, cv2.COLOR_GRAY2RGB))
     zoom = prepared.shape[1] / picture.shape[1]
-    places = (points + 0.5) * zoom
+    places = (blobs.centres + 0.5) * zoom
     cores = np.unique(places // detector.core * detector.core, axis=0).astype(int).tolist()
     boxes = detector.detect_cores(prepared, cores, detector.info.threshold)
     distances = np.linalg.norm(places[:, None] - boxes[:, :2], axis=2)
-    return np.asarray((distances < max(3, 0.5 * scene.look.length * zoom)).any(1))
+    return np.asarray((distances < np.maximum(3, 0.5 * zoom * blobs.lengths[:, None])).any(1))
 
 
 def _knows_movers(detector: Finder, scene: Scene) -> bool:
     seen, known = scene.seen, [np.zeros(0, bool)]
     alike = (seen.peaks > 0.7 * scene.look.contrast) & (seen.blobs.areas > 0.5 * scene.look.area)
     for number in np.unique(seen.frames[alike])[::4]:
-        points = seen.blobs.centres[alike & (seen.frames == number)][:10]
-        known.append(_detected(detector, scene, scene.frames[number], points))
+        some = seen.blobs.only(np.flatnonzero(alike & (seen.frames == number))[:10])
+        known.append(_detected(detector, scene, scene.frames[number], some))
     return bool(4 * np.concatenate(known).sum() > sum(map(len, known)))
 
 
 def _resting(detector: Finder, scene: Scene) -> NDArray[np.bool_]:
     possible = scene.spots.likeness >= POSSIBLE
-    possible[possible] = _detected(detector, scene, scene.background, scene.spots.blobs.centres[possible])
+    possible[possible] = _detected(detector, scene, scene.background, scene.spots.blobs.only(possible))
     return np.asarray(possible)
 
 
