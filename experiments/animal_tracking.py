@@ -29,6 +29,7 @@ from mozzie.tracking.tracks import Tracks, find_tracks
 
 _PICTURES = {"detections": "png", "occupancy": "png", "overlays": "mp4"}
 _SHAPE_COLUMNS = ["left", "top", "width", "height"], ["x", "y", "radius"], ["shape"]
+_LEARNING = DetectorSettings(epochs=15)  # Enough for a detector that need only pick out the animals at rest.
 
 
 def track(
@@ -96,7 +97,7 @@ def _detector(
     if given:
         return Detector(given_detector(DetectorSettings(weights=str(given)), "videos"))
     say("No detector was given, so one is learnt from the animals that move.")
-    return Detector(bootstrap_detector(paths, settings or DetectorSettings()))
+    return Detector(bootstrap_detector(paths, settings or _LEARNING, region=view.region))
 
 
 def _shapes_in(path: Path) -> list[str]:

@@ -63,7 +63,7 @@ class VideoSet(LabelledSet):
     def _train_detector(self, settings: Settings) -> Path:
         # It sees no labels, so one detector serves every fold and seed.
         paths = [Path(path) for path in self.rows["path"]]
-        return bootstrap_detector(paths, settings.detector)
+        return bootstrap_detector(paths, settings.detector, region=settings.view.region)
 
     def _prepare(self, settings: Settings) -> Inputs:
         size, view, detector = self._size(settings), settings.view, self._load_detector(settings)
