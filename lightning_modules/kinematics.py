@@ -16,10 +16,18 @@ class KinematicsNetwork(BranchedNetwork):
             nn.init.zeros_(parameter)
 
     def features(self, encoded: Tensor) -> Tensor:
-        # Roots tame the long tails of speeds and durations. Bounded, so that one wild value cannot outvote the rest.
-        standard: Tensor = self.standardise(encoded.sqrt())
-        return standard.clamp(-3, 3)
+        return standardised(self.standardise, encoded.sqrt())  # Roots tame the long tails of speeds and durations.
 
     def penalty(self) -> Tensor | float:
-        """A lasso: with few videos, the statistics that tell nothing would otherwise add their noise."""
-        return 0.03 * sum(weight.abs().sum() for weight in self.parameters() if weight.ndim == 2)
+        return lasso(self.branches, len(STATISTICS))
+
+
+def standardised(norm: nn.Module, values: Tensor) -> Tensor:
+    """Bounded, so that one wild value cannot outvote the rest."""
+    standard: Tensor = norm(values)
+    return standard.clamp(-3, 3)
+
+
+def lasso(branches: nn.Module, first: int) -> Tensor | float:
+    """On the `first` features: with few videos, the statistics that tell nothing would otherwise add their noise."""
+    return 0.03 * sum(weight[:, :first].abs().sum() for weight in branches.parameters() if weight.ndim == 2)

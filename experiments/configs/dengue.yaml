@@ -63,6 +63,19 @@ variants:
     sampling: weighted
     schedule: cosine
     monitor: null
+  combined:
+    description: Trails through frozen CLIP, and the statistics, into one linear classifier
+    network: combined
+    view.mask: combined
+    augmentation: null
+    learning_rate: 0.03
+    head_rate_factor: 1
+    weight_decay: 0.1
+    label_smoothing: 0.1
+    batch_size: 64
+    sampling: weighted
+    schedule: cosine
+    monitor: null
   video_split: {description: "What the published split by video, not by cohort, would claim", group_by: video, site_folds: 0}
   shuffled_labels: {description: "Trained on other videos' labels, so it should be at chance", shuffle_labels: true, site_folds: 0}
 
@@ -79,10 +92,11 @@ profiles:
     clip: {normalise: false, train_inference_prompts: false}
     calibrate: false
     cutoff: 0
-    detector: {epochs: 80}
+    detector: {model: yolo11n, epochs: 80}
     variants:
       lstm: {batch_size: 4, accumulate: 2, head_rate_factor: 10}
       kinematics: {max_epochs: 60}
+      combined: {max_epochs: 15}
 
   best:
     summary: Fine-tunes on balanced batches, trains the inference prompts too, and stops on the validation loss.
@@ -101,6 +115,7 @@ profiles:
       lstm: {batch_size: 4, accumulate: 2}
       image_only: {learning_rate: 0.0003}
       kinematics: {max_epochs: 60}
+      combined: {max_epochs: 15}
 
   quick:
     summary: 16 frames a video. Only the last layer of each CLIP tower learns; under the LSTM and in image_only, none.
@@ -118,6 +133,7 @@ profiles:
       lstm: {frozen_depth: 1, learning_rate: 0.001, head_rate_factor: 1, batch_size: 8, max_epochs: 12}
       image_only: {frozen_depth: 1, learning_rate: 0.001, max_epochs: 12}
       kinematics: {max_epochs: 60}
+      combined: {max_epochs: 15}
 
 search:
   space:

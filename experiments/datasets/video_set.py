@@ -22,7 +22,7 @@ _MOST_NAMED = 10
 
 class VideoSet(LabelledSet):
     def behaviour(self, settings: Settings) -> dict[str, Any]:
-        if settings.view.mask not in ("trails", "kinematics"):
+        if not settings.view.shows_movement:
             return {}
         detector, view = self._load_detector(settings), settings.view.model_copy(update={"mask": "kinematics"})
         rows = self.rows.assign(label=self.strata)[(self.strata != "") & (self.inputs(settings).statuses == "ok")]

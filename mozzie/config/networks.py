@@ -95,6 +95,10 @@ class ClipVisionSettings(HeadSettings, ClipNetworkSettings):
     pass
 
 
+class CombinedSettings(HeadSettings, PictureSettings):
+    clip: ClipSettings = ClipSettings()
+
+
 class NetworkKind(NamedTuple):
     settings: type[Frozen]
     # In mozzie.lightning_modules. They are named, not imported, as settings are read without torch.
@@ -110,6 +114,7 @@ NETWORKS = {
     "clip_lstm": NetworkKind(ClipLstmSettings, "clip.ClipNetwork", "ContrastiveModule", ("videos",)),
     "clip_vision": NetworkKind(ClipVisionSettings, "clip.ClipVisionNetwork"),
     "kinematics": NetworkKind(HeadSettings, "kinematics.KinematicsNetwork", media=("videos",)),
+    "combined": NetworkKind(CombinedSettings, "combined.CombinedNetwork", media=("videos",)),
     "yolo": NetworkKind(Frozen, "", "", ("photos",)),  # The detector itself names the class.
 }
 OWN_NETWORK = NetworkKind(EncoderSettings, "foundation.OwnEncoder")

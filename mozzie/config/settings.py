@@ -77,8 +77,11 @@ class Settings(
     def _network_fits_inputs(self) -> Self:
         if self.media not in self.kind.media:
             raise ValueError(f"the network {self.network} cannot read {self.media}")
-        if (self.network == "kinematics") != (self.media == "videos" and self.view.mask == "kinematics"):
-            raise ValueError("`network: kinematics` and `view.mask: kinematics` go together, on videos")
+        for name in "kinematics", "combined":
+            if (self.network == name) != (self.media == "videos" and self.view.mask == name):
+                raise ValueError(f"`network: {name}` and `view.mask: {name}` go together, on videos")
+        if self.network == "combined" and self.augmentation:
+            raise ValueError("`network: combined` takes no augmentation, which would garble its statistics")
         if self.kind.module == "ContrastiveModule" and len(self.task_names[: self.max_tasks]) > 1:
             raise ValueError("CLIP learns one task: add `max_tasks: 1`")
         return self

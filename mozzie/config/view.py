@@ -32,7 +32,7 @@ Shape = Annotated[tuple[float, ...], BeforeValidator(_numbers), AfterValidator(_
 
 
 class ViewSettings(Frozen):
-    mask: Literal["yolo", "background", "motion", "none", "trails", "kinematics"] = "yolo"
+    mask: Literal["yolo", "background", "motion", "none", "trails", "kinematics", "combined"] = "yolo"
     frames: int = Field(32, ge=1)
     trail_seconds: float = Field(10.0, gt=0)
     # Frames a second. It replaces the file's own timing, and is needed where the file has none.
@@ -45,6 +45,10 @@ class ViewSettings(Frozen):
     arenas: str | tuple[Shape, ...] | None = None
     # How many animals there are, in each arena if there are arenas.
     animals: int | None = Field(None, ge=1, le=100_000)
+
+    @property
+    def shows_movement(self) -> bool:
+        return self.mask in ("trails", "kinematics", "combined")
 
     @field_validator("arenas", mode="before")
     @classmethod

@@ -12,6 +12,7 @@ from mozzie.detection.movers import EDGE, Look, Sightings
 from mozzie.detection.shapes import value_at
 
 LIKELY, POSSIBLE = 1.0, 0.6  # Likenesses
+_PALEST = 0.62  # Of an animal's contrast.
 
 
 class Spots(NamedTuple):
@@ -19,6 +20,7 @@ class Spots(NamedTuple):
 
     blobs: Blobs
     likeness: NDArray[Any]  # From LIKELY up, it is like those that move in every way that is measured.
+    dark: NDArray[Any]  # As dark as an animal. An empty pupal case has an animal's shape, but is not.
     stirring: NDArray[Any]
     floor: Picture  # The background without any small marks.
 
@@ -43,7 +45,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
     darkness = peaks / look.expected_contrast(grounds)
     widths = np.array([min(cv2.minAreaRect(outline)[1]) + 1 for outline in blobs.outlines])
     measures = (
-        darkness / 0.62,
+        darkness / _PALEST,
         blobs.areas / (0.55 * look.area),
         1.8 * look.area / blobs.areas,
         1.8 * look.length / blobs.lengths,
@@ -62,7 +64,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
             continue
         beside = (frames[:, *window] < limit[window]) & (grown(blobs.body(index, window, depth), 1) > 0)
         # An animal that shifts or turns by less than its length leaves its middle in the background.
-        if darkness[index] > 0.6 and np.mean(beside.sum((1, 2)) > 0.1 * look.area) > 0.7:
+        if darkness[index] > _PALEST and np.mean(beside.sum((1, 2)) > 0.1 * look.area) > 0.7:
             likeness[index], stirring[index] = max(likeness[index], LIKELY), True
         elif misplaced[index]:
             likeness[index] = 0
@@ -80,7 +82,7 @@ def find_spots(frames: Picture, background: Picture, threshold: Picture, look: L
     for index, (rows, columns) in enumerate(blobs.windows(1)):
         band = others[rows, max(0, columns.start - 3 * side) : columns.stop + 3 * side]
         likeness[index] *= len(_runs((band > 0.6 * peaks[index]).any(0))) < 4
-    return Spots(blobs, likeness, stirring & (likeness > 0), floor)
+    return Spots(blobs, likeness, darkness >= _PALEST, stirring & (likeness > 0), floor)
 
 
 def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:

@@ -117,7 +117,7 @@ def _knows_movers(detector: Finder, scene: Scene) -> bool:
 
 
 def _resting(detector: Finder, scene: Scene) -> NDArray[np.bool_]:
-    possible = scene.spots.likeness >= POSSIBLE
+    possible = (scene.spots.likeness >= POSSIBLE) & scene.spots.dark & ~scene.resting
     possible[possible] = _detected(detector, scene, scene.background, scene.spots.blobs.only(possible))
     return np.asarray(possible)
 

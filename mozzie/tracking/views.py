@@ -32,7 +32,7 @@ class VideoInputs(NamedTuple):
 
 
 def needs_detector(view: ViewSettings) -> bool:
-    return view.mask in ("yolo", "trails", "kinematics")
+    return view.mask == "yolo" or view.shows_movement
 
 
 def video_inputs(path: Path, view: ViewSettings, size: int, detector: Detector | None) -> VideoInputs:
@@ -40,7 +40,7 @@ def video_inputs(path: Path, view: ViewSettings, size: int, detector: Detector |
     if view.mask == "none":
         pictures = {frame.number: _cut(frame.pixels, view, size) for (frame,) in sample_sequences(path, view.frames)}
         return VideoInputs(np.stack(list(pictures.values())), list(pictures))
-    if view.mask in ("trails", "kinematics") and not view.frame_rate and not probe(path).rate:
+    if view.shows_movement and not view.frame_rate and not probe(path).rate:
         raise NoFrameRateError(
             f"The video {path} does not state its frame rate, which speeds need. Set view.frame_rate."
         )
@@ -50,9 +50,8 @@ def video_inputs(path: Path, view: ViewSettings, size: int, detector: Detector |
     if tracks.verdict.status != "ok":
         return VideoInputs(nothing, [], tracks.verdict.status, tracks.verdict.sentence)
     if whole:
-        values = statistics(tracks, view.scale or 1 / tracks.diagonal)[0]
-        return VideoInputs(np.array([[values[name] for name in STATISTICS]], np.float32), [0])
-    if view.mask == "trails":
+        return VideoInputs(_measured(tracks, view)[None], [0])
+    if view.shows_movement:
         moments = trail_moments(tracks, view.frames, view.trail_seconds)
         pictures = {moment: draw_trails(tracks, moment, view.trail_seconds, size) for moment in moments}
     else:
@@ -60,7 +59,12 @@ def video_inputs(path: Path, view: ViewSettings, size: int, detector: Detector |
         pictures = {number: masks.as_input(mask, size) for number, mask in found}
     if not any(picture.any() for picture in pictures.values()):
         return VideoInputs(nothing, [], "no_mosquito", "No animal shows in the sampled frames.")
-    return VideoInputs(np.stack(list(pictures.values())), list(pictures))
+    inputs = np.stack(list(pictures.values()))
+    if view.mask == "combined":
+        # A model takes one array. Each statistic's root is a pixel of the top row, as three digits of base 256.
+        digits = (np.sqrt(_measured(tracks, view)) * 2**16).clip(max=2**24 - 1).astype(int)[:, None] >> (16, 8, 0)
+        inputs[:, 0, : len(STATISTICS)] = digits % 256
+    return VideoInputs(inputs, list(pictures))
 
 
 def occupancy(path: Path, view: ViewSettings, detector: Detector | None) -> NDArray[np.float64]:
@@ -75,6 +79,11 @@ def background_picture(path: Path) -> Picture:
     grey = levelled(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), scene.as_filmed(scene.empty))
     lingering = cv2.subtract(scene.empty, scene.as_filmed(grey)) > scene.threshold
     return cv2.inpaint(picture, grown(lingering, 2), 3, cv2.INPAINT_TELEA)
+
+
+def _measured(tracks: Tracks, view: ViewSettings) -> NDArray[np.float32]:
+    values = statistics(tracks, view.scale or 1 / tracks.diagonal)[0]
+    return np.array([values[name] for name in STATISTICS], np.float32)
 
 
 def _cut(picture: Picture, view: ViewSettings, size: int) -> Picture:
