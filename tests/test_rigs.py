@@ -176,3 +176,13 @@ def test_the_motion_method_imports_no_training_library(tmp_path):
     subprocess.run([sys.executable, "-P", "-c", code, *call], check=True)
     assert table(video, "arenas")["animals"].tolist() == [1] * 4
     assert (tmp_path / "out/overlays/a.mp4").exists()
+
+
+def test_check_gives_each_video_its_verdict(tmp_path):
+    for name, fault in {"plain": FAULTS["dimmed"], "hand": FAULTS["dark hand"], "mirror": mirrored}.items():
+        save(tmp_path / f"{name}.mp4", cage(fault))
+    (tmp_path / "labels.csv").write_text("video,label\nplain.mp4,control\nhand.mp4,infected\nmirror.mp4,infected\n")
+    audit = mozzie.check(tmp_path / "labels.csv")
+    assert [problem for problem in audit.problems if "Tracking" in problem and "mirror.mp4" in problem]
+    assert [note for note in audit.notes if "hand.mp4" in note and "75% of the frames" in note]
+    assert "doubtful" not in mozzie.check(tmp_path / "labels.csv", overrides={"view.region": "41,0,199,180"}).render()

@@ -1,9 +1,12 @@
 """From a table of videos to an ablation, tracks, a model and its answers, through the real command."""
 
+import shutil
+
 import av
 import numpy as np
 import pandas as pd
 import pytest
+import rigs
 from scipy.spatial.distance import cdist
 from tiny import TIMM, options, run, video_settings
 
@@ -11,7 +14,7 @@ import mozzie
 from mozzie.config.detection import DetectorSettings
 from mozzie.config.loading import load_experiment
 from mozzie.experiments.detectors.training import bootstrap_detector
-from mozzie.media.videos import VideoInfo
+from mozzie.media.videos import VideoInfo, stream_frames
 
 VARIANTS = list(load_experiment("dengue").variants)
 
@@ -33,7 +36,7 @@ def test_every_variant_runs(videos, settings, tmp_path, capsys):
     assert all(title in page for title in ("Where the network looks", "What the network sees", "UMAP", "Movement"))
 
 
-@pytest.mark.parametrize("variant", ["trails", "lstm", "kinematics"])
+@pytest.mark.parametrize("variant", ["trails", "lstm", "combined"])
 def test_a_video_model_answers_as_it_did_in_training(videos, settings, variant, tmp_path):
     own = {
         key: value
@@ -58,6 +61,24 @@ def test_a_video_model_answers_as_it_did_in_training(videos, settings, variant, 
             chances.append(pd.read_csv(tmp_path / name / "predictions.csv"))
         np.testing.assert_allclose(chances[0]["p_control"], chances[1]["p_infected"], atol=1e-3)
         assert "seen in training" in chances[0]["marks"][0]
+
+
+def test_a_doubtful_video_gives_no_training_row_and_no_answer_and_the_view_travels(videos, settings, tmp_path, capsys):
+    data = shutil.copytree(videos.parent, tmp_path / "data") / videos.name
+    spoilt = data.parent / pd.read_csv(data)["video"][0]
+    frames = list(stream_frames(spoilt, grey=True))
+    rigs.save(spoilt, (frame.pixels * (frame.number % 10 > 1) for frame in frames), rate=15)  # The light fails.
+    view = {"view.region": [4, 4, 120, 88], "view.arenas": "4,4,120,88", "view.animals": 15}
+    detector = bootstrap_detector(sorted(videos.parent.glob("videos/*.mp4")), DetectorSettings(**settings["detector"]))
+    own = {"folds": 3, "max_folds": 1, "site_folds": 0, "explain": False, "detector.weights": str(detector), **view}
+    assert run("train", "dengue", data, "--out", tmp_path / "run", "--variant", "kinematics", *options(own)) == 0
+    assert f"{spoilt.name}: Tracking is doubtful" in capsys.readouterr().err
+
+    model = mozzie.load(tmp_path / "run")
+    assert (model.card.view.region, model.card.view.arenas) == ((4, 4, 120, 88), ((4, 4, 120, 88),))
+    answers = model.predict(data)
+    assert (answers["status"] == "doubtful").tolist() == [True] + [False] * 11
+    assert answers["label_confidence"].isna().tolist() == [True] + [False] * 11
 
 
 def test_train_leaves_trails_out_where_videos_have_no_frame_rate(videos, settings, tmp_path, monkeypatch, capsys):
@@ -87,8 +108,8 @@ def test_a_detector_learnt_without_boxes_tracks_resting_animals_too(videos, sett
     truth = truth[truth["video"] == f"videos/{paths[0].name}"]
     still = truth.groupby("animal")["x"].transform("std") == 0
     found = cdist(*(table[["x", "y", "frame"]] * [1, 1, 100] for table in (truth, tracks))).min(axis=1) <= 5
-    assert min(found.mean(), found[still].mean()) > 0.7
-    assert len(tracks) < 1.5 * len(truth)
+    assert min(found.mean(), found[still].mean()) > 0.9
+    assert len(tracks) < 1.05 * len(truth)
     assert pd.read_csv(tmp_path / "statistics.csv")["speed_unit"][0] == "mm/s"
     with av.open(tmp_path / "overlays" / paths[0].name) as overlay:
         assert sum(1 for _ in overlay.decode(video=0)) == truth["frame"].nunique()

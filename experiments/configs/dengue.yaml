@@ -100,7 +100,8 @@ profiles:
 
   best:
     summary: Fine-tunes on balanced batches, trains the inference prompts too, and stops on the validation loss.
-    train: [full, trails]
+    # Of variants that tie on validation data, the first is taken.
+    train: [combined, kinematics, trails, full]
     learning_rate: 0.00001
     head_rate_factor: 30
     batch_size: 16
@@ -109,8 +110,8 @@ profiles:
     patience: 3
     sampling: balanced
     augmentation: {flip: true}
-    detector: {epochs: 80}
     variants:
+      trails: {frozen_depth: 0.92, learning_rate: 0.0001, batch_size: 32}
       projection_only: {learning_rate: 0.0003}
       lstm: {batch_size: 4, accumulate: 2}
       image_only: {learning_rate: 0.0003}

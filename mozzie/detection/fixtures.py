@@ -89,7 +89,8 @@ def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:
     """The places that keep changing while nothing travels there: writing, lamps and glints."""
     staying = seen.blobs.only(seen.stay >= 0.2)
     taken = cv2.drawContours(np.zeros_like(frames[0]), staying.outlines, -1, 255, -1)
-    sites, blobs, overlays = find_blobs(grown(taken, 1)), seen.blobs, []
+    sites, blobs = find_blobs(grown(taken, 1)), seen.blobs
+    overlays: list[Window] = []
     darkness = seen.peaks / look.expected_contrast(seen.grounds)
     solid = blobs.areas / blobs.lengths >= 0.55 * look.area / look.length
     filled = blobs.solidities() * np.minimum(1, seen.inked / blobs.areas)
@@ -99,7 +100,11 @@ def find_overlays(frames: Picture, seen: Sightings, look: Look) -> list[Window]:
     for (left, top, width, height), window in zip(sites.rectangles.tolist(), sites.windows(), strict=True):
         here = (np.abs(blobs.centres - (left + width / 2, top + height / 2)) <= (width / 2, height / 2)).all(1)
         areas = blobs.areas[here]
-        if areas[alike[here] & (seen.stay[here] < 0.2)].sum() > 0.3 * areas.sum():
+        known = any(
+            rows.start <= top + height / 2 < rows.stop and across.start <= left + width / 2 < across.stop
+            for rows, across in overlays
+        )
+        if known or areas[alike[here] & (seen.stay[here] < 0.2)].sum() > 0.3 * areas.sum():
             continue
         if line := _line_of_writing(frames[:: max(1, len(frames) // 5)], window):
             overlays.append(line)

@@ -272,10 +272,11 @@ class _Video:
         return time
 
     def _convert(self, number: int, frame: av.VideoFrame, grey: bool) -> Frame:
-        direct = grey and frame.format.name in _HAS_GREY_PLANE and (frame.width, frame.height) == self.size
+        direct = grey and frame.format.name in _HAS_GREY_PLANE
         if direct:  # Several times faster than FFmpeg's conversion.
             plane = frame.planes[0]
             pixels = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+            pixels = pixels if pixels.shape[::-1] == self.size else cv2.resize(pixels, self.size)
         else:
             pixels = self.reformatter.reformat(frame, *self.size, "gray" if grey else "rgb24", threads=1).to_ndarray()
         if frame.interlaced_frame:  # Two moments in one frame would show each animal twice.
