@@ -67,6 +67,7 @@ variants:
     description: Trails through frozen CLIP, and the statistics, into one linear classifier
     network: combined
     view.mask: combined
+    view.frames: 8
     augmentation: null
     learning_rate: 0.03
     head_rate_factor: 1
