@@ -83,7 +83,7 @@ def test_a_doubtful_video_gives_no_training_row_and_no_answer_and_the_view_trave
 
 def test_train_leaves_trails_out_where_videos_have_no_frame_rate(videos, settings, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("mozzie.tracking.views.probe", lambda _: VideoInfo(128, 96, None))
-    arguments = options(settings, **{"view.frames": 3})[2:]
+    arguments = options(settings, **{"view.frames": 3, "view.trail_seconds": 0.9})[2:]
     assert run("train", "dengue", videos, "--out", tmp_path, "--profile", "best", *arguments) == 0
     assert "trails is left out" in capsys.readouterr().err
     assert mozzie.load(tmp_path).card.provenance["variant"] == "full"
