@@ -143,8 +143,10 @@ def _table_items(path: Path, reading: DataSettings, use_boxes: bool, notes: list
     from mozzie.tables.samples import read_samples
 
     wanted = {column_name(name): split_period(name) for name in reading.slice_by}
-    plain = reading.model_copy(update={"slice_by": tuple(dict.fromkeys(column for column, _ in wanted.values()))})
-    samples = read_samples(path, plain, labelled=False)
+    sliced = tuple(dict.fromkeys(column for column, _ in wanted.values()))
+    # Labels play no part here, and neither should the reader's notes on them.
+    columns = reading.columns | {name: () for name in (*reading.task_names, "class") if name not in sliced}
+    samples = read_samples(path, reading.model_copy(update={"slice_by": sliced, "columns": columns}), labelled=False)
     if notes is not None:
         notes += samples.notes
     rows = samples.rows
