@@ -19,7 +19,7 @@ endif
 # Paths reach the shell as variables, so that any character in them stays text.
 export photos videos
 
-COMPILE = $(UV) pip compile --quiet --upgrade --universal --no-annotate --custom-compile-command 'make pins'
+COMPILE = $(UV) pip compile --quiet --upgrade --universal --only-binary :all: --no-annotate --custom-compile-command 'make pins'
 
 .PHONY: help install install-predict pins ablate tune ui test test-cluster test-install test-litert lint bench bench-accuracy
 .DEFAULT_GOAL := help

@@ -1,23 +1,23 @@
 """`ui`: MLflow's own pages, for this machine only."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import suppress
-from urllib.parse import urlencode
 
 import psutil
 
 from mozzie.errors import InputError
+from mozzie.experiments.mlflow_runs import STUDY
 from mozzie.experiments.mlflow_store import local_database, open_client, tracking_uri
 from mozzie.terminal import say
 
-_VIEW = {
-    "workflowType": "machine_learning",  # Without it, MLflow opens a page about traces.
-    "selectedColumns": "metrics.`accuracy`,metrics.`fit_seconds`,tags.`state`,tags.`marks`",
-}
+# The list of runs shows no score unless a saved view names it. Without workflowType, MLflow opens a page about traces.
+_QUERY = "workflowType=machine_learning&viewStateShareKey=mozzie"
+_COLUMNS = ["metrics.`accuracy`", "metrics.`fit_seconds`", "tags.`state`", "tags.`marks`"]
 
 
 def ui(port: int = 5000) -> None:
@@ -28,11 +28,15 @@ def ui(port: int = 5000) -> None:
     if database and not database.exists():
         raise InputError("There are no runs under this folder yet. Run `mozzie ablate` or `mozzie train` here first.")
     say("MLflow is starting. Ctrl-C stops it. To compare the runs of an experiment, open:")
-    for each in open_client().search_experiments(filter_string="name != 'Default'", order_by=["creation_time"]):
-        say(f"{each.name}: http://127.0.0.1:{port}/#/experiments/{each.experiment_id}/runs?{urlencode(_VIEW)}")
+    client = open_client()
+    for each in client.search_experiments(filter_string="name != 'Default'", order_by=["creation_time"]):
+        studies = client.search_runs([each.experiment_id], f"tags.`mozzie.key` = '{STUDY}'", max_results=20)
+        view = {"selectedColumns": _COLUMNS, "runsExpanded": {run.info.run_id: True for run in studies}}
+        client.set_experiment_tag(each.experiment_id, "mlflow.sharedViewState.mozzie", json.dumps(view))
+        say(f"{each.name}: http://127.0.0.1:{port}/#/experiments/{each.experiment_id}/runs?{_QUERY}")
     # The URI may hold a password, so it goes by the environment. One worker and no job runner save 3 GB.
     switches = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    switches |= {"PYTHONWARNINGS": "ignore", "MLFLOW_LOGGING_LEVEL": "ERROR"}
+    switches |= {"PYTHONWARNINGS": "ignore", "MLFLOW_LOGGING_LEVEL": "CRITICAL"}
     command = [sys.executable, "-P", "-m", __name__, str(port)]
     # It runs until its input closes, which happens however this process ends.
     with (
@@ -46,7 +50,7 @@ def ui(port: int = 5000) -> None:
 def _serve(port: str) -> int:
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", "1"]
     # On a page's first load, a harmless race in MLflow's assistant can print 200 lines of traceback.
-    server = psutil.Popen([*command, "--uvicorn-opts", "--log-level critical"], stdin=subprocess.DEVNULL)
+    server = psutil.Popen([*command, "--uvicorn-opts", "--log-level critical"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 
     def stop() -> None:
         os.read(sys.stdin.fileno(), 1)
