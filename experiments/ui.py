@@ -11,7 +11,6 @@ from contextlib import suppress
 import psutil
 
 from mozzie.errors import InputError
-from mozzie.experiments.mlflow_runs import STUDY
 from mozzie.experiments.mlflow_store import local_database, open_client, tracking_uri
 from mozzie.terminal import say
 
@@ -30,9 +29,9 @@ def ui(port: int = 5000) -> None:
     say("MLflow is starting. Ctrl-C stops it. To compare the runs of an experiment, open:")
     client = open_client()
     for each in client.search_experiments(filter_string="name != 'Default'", order_by=["creation_time"]):
-        studies = client.search_runs([each.experiment_id], f"tags.`mozzie.key` = '{STUDY}'", max_results=20)
-        view = {"selectedColumns": _COLUMNS, "runsExpanded": {run.info.run_id: True for run in studies}}
-        client.set_experiment_tag(each.experiment_id, "mlflow.sharedViewState.mozzie", json.dumps(view))
+        client.set_experiment_tag(
+            each.experiment_id, "mlflow.sharedViewState.mozzie", json.dumps({"selectedColumns": _COLUMNS})
+        )
         say(f"{each.name}: http://127.0.0.1:{port}/#/experiments/{each.experiment_id}/runs?{_QUERY}")
     # The URI may hold a password, so it goes by the environment. One worker and no job runner save 3 GB.
     switches = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -50,7 +49,9 @@ def ui(port: int = 5000) -> None:
 def _serve(port: str) -> int:
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", "1"]
     # On a page's first load, a harmless race in MLflow's assistant can print 200 lines of traceback.
-    server = psutil.Popen([*command, "--uvicorn-opts", "--log-level critical"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    server = psutil.Popen(
+        [*command, "--uvicorn-opts", "--log-level critical"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    )
 
     def stop() -> None:
         os.read(sys.stdin.fileno(), 1)
