@@ -16,7 +16,7 @@ from mozzie.config.loading import default_settings
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
 from mozzie.datamodules.batches import Batch, Batches, Draw, Draws
-from mozzie.datamodules.sampling import draw_epoch, sample_weights
+from mozzie.datamodules.sampling import draw_epoch, sample_weights, site_weights
 from mozzie.datamodules.splits import Roles, require_disjoint
 from mozzie.errors import InputError
 from mozzie.parallel import cores
@@ -83,7 +83,9 @@ class GroupedDataModule(LightningDataModule):
     def draws(self, epoch: int, replicas: int = 1) -> list[Draw]:
         """Depends on the seed and the epoch alone, so a resumed fit sees what an unbroken one would."""
         rng = np.random.default_rng([self.seed, epoch])
-        plan = self.training[draw_epoch(self._strata(), self.settings, rng, replicas)]
+        plan = self.training[
+            draw_epoch(self.labels[self.training[:, 0], 0], self._weights(), self.settings, rng, replicas)
+        ]
         return list(map(Draw, plan, rng.integers(2**31, size=len(plan)).tolist(), strict=True))
 
     def train_dataloader(self) -> DataLoader[Batch]:
@@ -123,7 +125,7 @@ class GroupedDataModule(LightningDataModule):
 
     def sample_of_training(self) -> Iterator[tuple[Batch, NDArray[np.float64]]]:
         """Training rows as they are, then in their first augmented view if that is cached, with sampling's weights."""
-        weights = sample_weights(self._strata(), self.settings.rebalance * (self.settings.sampling != "uniform"))
+        weights = self._weights()
         # Of a large set, the rare rows are kept: each has the chance that its weight gives it.
         chances = (_SAMPLE * weights / weights.sum()).clip(max=1) if len(weights) > _SAMPLE else np.ones_like(weights)
         some = np.flatnonzero(np.random.default_rng(self.seed).random(len(weights)) < chances)
@@ -132,13 +134,15 @@ class GroupedDataModule(LightningDataModule):
             for part in np.array_split(some, len(some) // _EVALUATION_BATCH + 1):
                 yield batches[Draw(self.training[part])], weights[part] / chances[part]
 
-    def _strata(self) -> NDArray[np.int64]:
-        """What sampling balances, for each training sequence: the first task's class, at each site if asked."""
-        items = self.training[:, 0]
-        if not (self.settings.balance_sites and "site" in self.inputs.rows):
-            return self.labels[items, 0]
-        sites = self.inputs.rows["site"].factorize()[0][self.inputs.row_of_item[items]]
-        return np.asarray(self.labels[items, 0] * (sites.max() + 1) + sites)
+    def _weights(self) -> NDArray[np.float64]:
+        """Of each training sequence, by its first task's class, and by its site if asked."""
+        settings, items = self.settings, self.training[:, 0]
+        if settings.sampling == "uniform":
+            return np.ones(len(items))
+        if settings.balance_sites and "site" in self.inputs.rows:
+            sites = self.inputs.rows["site"].factorize()[0][self.inputs.row_of_item[items]]
+            return site_weights(self.labels[items, 0], sites, settings.rebalance)
+        return sample_weights(self.labels[items, 0], settings.rebalance)
 
     def state_dict(self) -> dict[str, Any]:
         """Workers fetch their first batches before Lightning tells the sampler which epoch a resumed fit is in."""

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from mozzie.config.settings import Settings
 
+_FULL_SITE = 30  # A site with fewer samples counts for that much less.
+
 
 def sample_weights(classes: NDArray[np.int64], rebalance: float = 1.0) -> NDArray[np.float64]:
     """1 / n_c for each *sample* (VectorBrain, eq. 3), so that every class is drawn equally often."""
@@ -15,8 +17,19 @@ def sample_weights(classes: NDArray[np.int64], rebalance: float = 1.0) -> NDArra
     return weights
 
 
+def site_weights(classes: NDArray[np.int64], sites: NDArray[np.intp], rebalance: float) -> NDArray[np.float64]:
+    """Classes are weighed within each site, and then every site counts the same, so that a new one's few photos do."""
+    weights = sample_weights(classes * (sites.max() + 1) + sites, rebalance)
+    shares = (np.bincount(sites) / _FULL_SITE).clip(max=1)
+    return weights * shares[sites] / np.bincount(sites, weights)[sites]
+
+
 def draw_epoch(
-    classes: NDArray[np.int64], settings: Settings, rng: np.random.Generator, replicas: int = 1
+    classes: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    settings: Settings,
+    rng: np.random.Generator,
+    replicas: int = 1,
 ) -> NDArray[np.intp]:
     """Positions in `classes`, [batches, batch size]. Batches are all full, and each device gets as many."""
     size = min(settings.batch_size, max(2, len(classes)))
@@ -26,7 +39,6 @@ def draw_epoch(
         members = [np.flatnonzero(classes == kind) for kind in rng.permutation(np.unique(classes))]
         turns = [np.resize(rng.permutation(group), math.ceil(total / len(members))) for group in members]
         return np.stack(turns, axis=1).ravel()[:total].reshape(batches, size)
-    weights = sample_weights(classes, settings.rebalance if settings.sampling == "weighted" else 0)
     # Systematic sampling: the expected counts of independent draws, but no sample is left out by bad luck.
     order = rng.permutation(len(classes))
     edges = np.cumsum(weights[order]) / weights.sum() * total

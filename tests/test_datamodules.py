@@ -13,7 +13,7 @@ from mozzie.config.training import Augmentation
 from mozzie.datamodules.augmentation import Augmenter
 from mozzie.datamodules.encoding import encode_views
 from mozzie.datamodules.grouped import GroupedDataModule
-from mozzie.datamodules.sampling import draw_epoch
+from mozzie.datamodules.sampling import draw_epoch, sample_weights, site_weights
 from mozzie.datamodules.splits import LeakError, make_folds, make_site_folds
 from mozzie.errors import InputError
 from mozzie.experiments.datasets import open_dataset
@@ -68,7 +68,14 @@ def test_a_group_on_both_sides_of_a_split_raises(dataset):
 )
 def test_the_sampler_balances_classes(sampling, shares):
     classes = np.repeat([0, 1, 2], [900, 80, 20])
-    drawn = classes[draw_epoch(classes, Settings(sampling=sampling, batch_size=10), np.random.default_rng(0))]
+    drawn = classes[
+        draw_epoch(
+            classes,
+            sample_weights(classes, sampling != "uniform"),
+            Settings(sampling=sampling, batch_size=10),
+            np.random.default_rng(0),
+        )
+    ]
     assert np.bincount(drawn.ravel()) / drawn.size == pytest.approx(shares, abs=0.02)
     assert all(len(set(batch)) == 3 for batch in drawn) == (sampling == "balanced")
 
@@ -187,11 +194,16 @@ def test_each_site_is_tested_once_by_a_fit_with_none_of_its_groups(most, fits):
         assert all(set(column[learnt]).isdisjoint(column[roles == "test"]) for column in (sites, groups))
 
 
+def test_sites_count_alike_unless_one_is_tiny():
+    sites = np.repeat([0, 1, 2], [600, 50, 3])
+    assert np.bincount(sites, site_weights(np.arange(653) % 3, sites, 0.5)) == pytest.approx([1, 1, 0.1])
+
+
 def test_a_few_photos_from_a_new_site_get_more_than_their_share(dataset):
     settings = SETTINGS.model_copy(update={"balance_sites": True, "rebalance": 1})
     inputs = dataset.inputs(settings)
     is_new = ~inputs.rows["species"].duplicated().to_numpy()
     inputs = replace(inputs, rows=inputs.rows.assign(site=np.where(is_new, "new", "old")))
     draws = GroupedDataModule(inputs, np.full(len(is_new), "train"), settings).draws(0)
-    assert is_new.mean() < 0.15
-    assert is_new[np.ravel([draw.sequences for draw in draws])].mean() == pytest.approx(0.5, abs=0.08)
+    assert is_new[np.ravel([draw.sequences for draw in draws])].mean() == pytest.approx(7 / 37, abs=0.04)
+    assert is_new.mean() < 0.1
