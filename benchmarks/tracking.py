@@ -47,7 +47,7 @@ def matched(truth: pd.DataFrame, tracks: pd.DataFrame, within: float) -> pd.Seri
 def cases(data: Path, out: Path, track) -> None:
     for name, options in CASES:
         row = track([data / name], out, **options).iloc[0]
-        print(name, options, row[["seconds", "animals", "tracks", "mean_speed", "verdict", "doubts"]].tolist())
+        print(name, options, "{seconds:.1f} s, {animals:.2f} animals, {mean_speed:.1f} px/s, {verdict}".format(**row))
 
 
 def touching(data: Path, out: Path, track) -> None:

@@ -1,6 +1,5 @@
 """Where tensors lie, on a simulated accelerator: it computes on the CPU, but refuses what a GPU would refuse."""
 
-
 import numpy as np
 import pytest
 import torch

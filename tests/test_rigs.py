@@ -186,3 +186,9 @@ def test_check_gives_each_video_its_verdict(tmp_path):
     assert [problem for problem in audit.problems if "Tracking" in problem and "mirror.mp4" in problem]
     assert [note for note in audit.notes if "hand.mp4" in note and "75% of the frames" in note]
     assert "doubtful" not in mozzie.check(tmp_path / "labels.csv", overrides={"view.region": "41,0,199,180"}).render()
+
+
+def test_a_crowd_on_a_blank_floor_is_no_cover(tmp_path):
+    floor, centres = np.full((400, 500), 200, np.float32), np.random.default_rng(0).uniform(50, 350, (70, 2)) @ (1, 1j)
+    row = track(save(tmp_path / "a.mp4", (with_animals(floor, *circling(centres, 40, frame)) for frame in range(100))))
+    assert row[["frames_used", "animals", "mean_speed"]].tolist() == pytest.approx([1, 70, SPEED], rel=0.03)

@@ -72,7 +72,9 @@ class Scene:
 
     def steadier(self) -> Steadier:
         length = self.look.length or min(self.empty.shape) / 16
-        return Steadier(self.as_filmed(self.empty), length, self.clear, self.noise)
+        return Steadier(
+            self.as_filmed(self.empty), list(map(self.as_filmed, self.frames[::2])), length, self.clear, self.noise
+        )
 
 
 def study_scene(path: Path, region: Shape | None = None) -> Scene:
@@ -151,14 +153,15 @@ def _steadied(samples: list[Picture], watched: Picture) -> Picture:
     distances = np.array([[cv2.norm(one, other, cv2.NORM_L1) for other in small] for one in small])
     few = len(samples) // 3 | 1
     typical = np.argsort(distances[np.sort(distances)[:, :few].sum(1).argmin()], kind="stable")[:few]
-    reference = ranked([levelled(samples[index], samples[typical[0]]) for index in typical], 0.5)[0]
+    alike = [levelled(samples[index], samples[typical[0]]) for index in typical]
+    reference = ranked(alike, 0.5)[0]
     length = min(height, width) / 14
-    steadier = Steadier(reference, length, watched)
+    steadier = Steadier(reference, alike, length, watched)
     first = next((sample for sample in samples if steadier(sample) is not None), reference)
     if steadier.pose is not UNMOVED:
         back = cv2.invertAffineTransform(steadier.pose)
         reference = np.where(out_of_view(back, first.shape), levelled(first, reference), in_scene(reference, back))
-        steadier = Steadier(reference, length, watched)
+        steadier = Steadier(reference, [levelled(first, reference)], length, watched)
     return np.stack([picture for picture in map(steadier, samples) if picture is not None] or [reference])
 
 

@@ -1,5 +1,6 @@
 """Shows each frame as the camera would have seen it in one pose and one light, or finds that something covers it."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -22,13 +23,16 @@ _SMOOTHING = 17, 7, 3  # Pixels, in the rounds of fitting a pose.
 class Steadier:
     """Looks at a few thousand pixels of each frame, and does more only when those have changed.
 
-    Animals must be no longer than `length`. Only where `watched` is set can anything count as cover.
+    `samples` are frames in the reference's pose, which show the edges that can be relied on. Animals must be no
+    longer than `length`. Only where `watched` is set can anything count as cover.
     """
 
-    def __init__(self, reference: Picture, length: float, watched: Picture, noise: float = 1.0) -> None:
+    def __init__(
+        self, reference: Picture, samples: Sequence[Picture], length: float, watched: Picture, noise: float = 1.0
+    ) -> None:
         self.reference, self.pose = reference, UNMOVED
         self._floor = max(6.0, 3 * noise)
-        self._landmarks = _Landmarks(reference, self._floor)
+        self._landmarks = _Landmarks(reference, samples, self._floor)
         self._unexplained = 0.0  # The share of landmarks that the last fit left out of place.
         self._light: Picture | None = None
         self._unseen: Picture | None = None  # The strip of the scene that a knock has put out of view.
@@ -119,9 +123,9 @@ class Steadier:
 
 
 class _Landmarks:
-    """The sharpest upright edge and the sharpest level edge in each cell of a grid."""
+    """The sharpest upright edge and the sharpest level edge in each cell of a grid, if most samples have them."""
 
-    def __init__(self, reference: Picture, floor: float) -> None:
+    def __init__(self, reference: Picture, samples: Sequence[Picture], floor: float) -> None:
         self._smoothed = cache(lambda size: _with_slopes(cv2.blur(reference, (size, size))))
         _, *slopes = self._smoothed(_SMOOTHING[-1])
         height, width = reference.shape
@@ -131,7 +135,12 @@ class _Landmarks:
         groups = []
         for slope in map(np.abs, slopes):
             best = np.take_along_axis(cells, slope.take(cells).argmax(1)[:, None], 1)[:, 0]
-            groups.append(best[slope.take(best) > 0.5 * floor])
+            best = best[slope.take(best) > 0.5 * floor]
+            around = (best + np.array([[0], [-1], [1], [-width], [width]])).clip(0, reference.size - 1)
+            usual = reference.take(around).astype(float)
+            usual -= usual.mean(0)
+            there = [(sample.take(around) * usual).sum(0) > 0.5 * (usual**2).sum(0) for sample in samples]
+            groups.append(best[np.mean(there, axis=0) > 0.6])
         self._places = np.concatenate(groups)
         self._points = np.column_stack(np.divmod(self._places, width)[::-1]).astype(np.float32)
         # Squares of four pixels, as a frame that has been shifted back is a little blurred.
