@@ -7,7 +7,7 @@ import numpy as np
 from mozzie.report.charts import Chart, lines
 from mozzie.report.content import Report
 from mozzie.report.table import MISSING, Table, with_interval
-from mozzie.scoring.cutoffs import CONFIDENCE, Ladder
+from mozzie.scoring.cutoffs import CONFIDENCE, SIBLING_CAUTION, Ladder
 from mozzie.scoring.outcomes import HEADLINE_LEVELS, UNSEEN_SITE, Outcomes
 from mozzie.scoring.rule import Rule
 from mozzie.scoring.ruling import trial_of
@@ -51,7 +51,9 @@ def trade(outcomes: Outcomes, rule: Rule) -> Chart:
     for name, ladder in ladders.items():
         trial, points = trial_of(outcomes, ladder).rows(outcomes.reported >= 0), []
         for least in np.quantile(trial.chances.max(axis=1), np.linspace(0, 1, 41)) if len(trial.labels) else ():
-            answers = trial.answers(dict.fromkeys(ladder.names, least))
+            doubt = 1 - least
+            own = ladder.cutoffs(doubt, SIBLING_CAUTION * doubt) if ladder.taxa else dict.fromkeys(ladder.names, least)
+            answers = trial.answers(own)
             if (share := (answers >= 0).sum() / len(outcomes.label)) >= _FEWEST:
                 points.append((share, trial.wrong(answers)[answers >= 0].mean()))
         curves[name] = [share for share, _ in points], [error for _, error in points]

@@ -1,8 +1,9 @@
 """Which answer to give, and the cut-offs that keep the share of wrong answers under a limit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ type Cutoffs = dict[str, float]
 CONFIDENCE = 0.9
 _EXPECTED_MISTAKES = 5  # With fewer groups than would show so many at the limit, a bound allows next to no answers.
 _CLASS_SLACK = 1.5  # times the limit, for the classes alone: easy genera must not hide wrong species
-_SIBLING_CAUTION = 3  # A class with a taxon to fall back on loses less by holding back, so it may risk less.
+SIBLING_CAUTION = 3  # A class with a taxon to fall back on loses less by holding back, so it may risk less.
+_SIBLING_TRIES = 3
 _DOUBTS = (*np.linspace(0.5, 0.05, 46).tolist(), *np.geomspace(0.045, 1e-4, 36).tolist())  # laxest first
 
 
@@ -41,6 +43,11 @@ class Ladder:
     def siblings(self) -> list[str]:
         """The classes that share a taxon with another."""
         return [name for name in self.classes if any(name in own and len(own) > 1 for own in self.taxa.values())]
+
+    def cutoffs(self, sibling_doubt: float | None, doubt: float) -> Cutoffs:
+        """With no `sibling_doubt`, siblings are never named. No answer is ever given against the odds."""
+        others = {name: 1 - min(doubt, _DOUBTS[0]) for name in self.names if name not in self.siblings}
+        return others | (dict.fromkeys(self.siblings, 1 - sibling_doubt) if sibling_doubt else {})
 
     def odds(self, chances: NDArray[np.float64], guesses: NDArray[np.intp]) -> NDArray[np.float64]:
         """[row, answer]: the probability of each answer that holds the row's guess, and -1 for the others."""
@@ -92,10 +99,6 @@ def fit_cutoffs(trial: Trial, limit: float, *, bounded: bool) -> Cutoffs:
     """The laxest cut-offs that meet the `limit`: the siblings' and all others together, and then the others alone."""
     ladder = trial.ladder
 
-    def cutoffs(sibling_doubt: float | None, doubt: float) -> Cutoffs:
-        others = {name: 1 - min(doubt, _DOUBTS[0]) for name in ladder.names if name not in ladder.siblings}
-        return others | (dict.fromkeys(ladder.siblings, 1 - sibling_doubt) if sibling_doubt else {})
-
     def is_safe(tried: Cutoffs) -> bool:
         answers = trial.answers(tried)
         wrong, given = trial.wrong(answers), answers >= 0
@@ -106,15 +109,18 @@ def fit_cutoffs(trial: Trial, limit: float, *, bounded: bool) -> Cutoffs:
 
         return bool(given.any()) and rate(given) <= limit and (not named.any() or rate(named) <= _CLASS_SLACK * limit)
 
-    careful = _laxest(lambda each: is_safe(cutoffs(each, _SIBLING_CAUTION * each))) if ladder.siblings else None
-    floor = _SIBLING_CAUTION * (careful or 0)
-    doubt = _laxest(lambda each: each > floor and is_safe(cutoffs(careful, each))) or floor
-    return cutoffs(careful, doubt) if doubt else {}
+    def relaxed(sibling_doubt: float | None) -> Cutoffs:
+        least = SIBLING_CAUTION * (sibling_doubt or 0)
+        tried = (ladder.cutoffs(sibling_doubt, doubt) for doubt in _DOUBTS if doubt > least)
+        return next(filter(is_safe, tried), ladder.cutoffs(sibling_doubt, least) if least else {})
 
+    def worth(cutoffs: Cutoffs) -> int:
+        answers = trial.answers(cutoffs)
+        return int((answers >= 0).sum() + ((answers >= 0) & (answers < len(ladder.classes))).sum())
 
-def _laxest(is_safe: Callable[[float], bool]) -> float | None:
-    """The most doubt that an answer may have. None is ever given against the odds."""
-    return next(filter(is_safe, _DOUBTS), None)
+    safe = (each for each in _DOUBTS if ladder.siblings and is_safe(ladder.cutoffs(each, SIBLING_CAUTION * each)))
+    # The siblings' very laxest may use up mistakes that would buy many more answers of other kinds.
+    return max(map(relaxed, islice(safe, _SIBLING_TRIES)), key=worth, default=None) or relaxed(None)
 
 
 def _effective_size(groups: NDArray[np.intp]) -> float:
