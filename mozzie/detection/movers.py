@@ -77,7 +77,7 @@ def sightings(frames: Picture, background: Picture, threshold: Picture, every: i
         numbers += [number] * len(blobs.areas)
     outlines = [outline for blobs in found for outline in blobs.outlines]
     blobs = Blobs(outlines, *(np.concatenate(parts) for parts in list(zip(*found, strict=True))[1:]))
-    peaks, grounds, distinct, apart, inked = np.reshape(measures, (-1, 5)).T
+    peaks, grounds, distinct, apart, inked = np.array(measures, float).reshape(-1, 5).T
     occupancy = np.array(occupied, bool).reshape(-1, len(frames))
     return Sightings(
         np.array(numbers, int), blobs, peaks, grounds, occupancy, distinct.clip(0.1, 1), apart > EDGE, inked

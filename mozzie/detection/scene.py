@@ -68,7 +68,7 @@ class Scene:
         return cv2.bitwise_not(picture) if self.bright_animals else picture
 
     def in_frame_pixels(self, points: NDArray[Any]) -> NDArray[Any]:
-        return (points + 0.5) * self.scale - 0.5
+        return np.asarray((points + 0.5) * self.scale - 0.5)
 
     def steadier(self) -> Steadier:
         length = self.look.length or min(self.empty.shape) / 16

@@ -19,7 +19,7 @@ def outline_of(shape: Shape) -> NDArray[np.float64]:
             angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
             return np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles)])
         case (left, top, width, height):
-            return np.array([(0, 0), (width, 0), (width, height), (0, height)], float) + np.array([left, top])
+            return np.array([(left + x, top + y) for x, y in ((0, 0), (width, 0), (width, height), (0, height))], float)
     return np.reshape(shape, (-1, 2)).astype(float)
 
 

@@ -105,13 +105,13 @@ class Steadier:
     def _follow_light(self, grey: Picture, changed: Picture | None) -> bool:
         """Light leaves the scene's detail in place, and a hand does not. Without detail, light is what has no edge."""
         picture, window = in_scene(grey, self.pose), (5 * self._cell, 5 * self._cell)
-        light = (cv2.boxFilter(self.reference, cv2.CV_32F, window) + 1) / (
+        light: Picture = (cv2.boxFilter(self.reference, cv2.CV_32F, window) + 1) / (
             cv2.boxFilter(picture, cv2.CV_32F, window) + 1
         )
         relit = cv2.multiply(picture, light, dtype=cv2.CV_8U)
         rest = cv2.divide(np.maximum(self.reference, 8), np.maximum(relit, 8), scale=100, dtype=cv2.CV_8U)
         rest = cv2.medianBlur(rest, min(255, 3 * self._cell | 1))  # A median keeps a shadow's edge, but no animal.
-        sharp = light * rest / np.float32(100)
+        sharp: Picture = light * rest / np.float32(100)
         if changed is not None:
             inside = cv2.resize(changed, grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
             kept = _detail_kept(cv2.multiply(picture, sharp, dtype=cv2.CV_8U), self.reference, inside)

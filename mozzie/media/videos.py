@@ -272,6 +272,7 @@ class _Video:
         return time
 
     def _convert(self, number: int, frame: av.VideoFrame, grey: bool) -> Frame:
+        pixels: NDArray[Any]
         direct = grey and frame.format.name in _HAS_GREY_PLANE
         if direct:  # Several times faster than FFmpeg's conversion.
             plane = frame.planes[0]

@@ -86,7 +86,7 @@ class _Linker:
             self._name_newcomers(rows, places)
         rows["leap"], self._scene = scene != self._scene, scene
 
-        current = rows, places, velocities
+        current: tuple[NDArray[Any], ...] = rows, places, velocities
         if len(old) < len(waited):
             unseen = np.delete(np.arange(len(waited)), old)
             current = tuple(

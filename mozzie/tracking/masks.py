@@ -48,7 +48,7 @@ def motion_masks(path: Path, count: int, tracks: Tracks) -> Masks:
         if (tracks.moments["pose"][clip[-1].number] != tracks.moments["pose"][before.number]).any():
             # After a knock, edges match only to within a pixel.
             near = np.ones((3, 3), np.uint8)
-            difference = cv2.subtract(now, cv2.dilate(other, near)) | cv2.subtract(cv2.erode(other, near), now)
+            difference = cv2.max(cv2.subtract(now, cv2.dilate(other, near)), cv2.subtract(cv2.erode(other, near), now))
         threshold = max(20.0, 4 * float(np.quantile(difference[::5, ::5], 0.9)))
         yield clip[-1].number, _without_specks((difference > threshold).astype(np.uint8) * 255)
 

@@ -28,7 +28,8 @@ class Separator:
 
     def __call__(self, blobs: Blobs, darkening: Picture) -> tuple[NDArray[Any], NDArray[Any]] | None:
         """Each animal's centre and length. None if a blob is a finger or a tool."""
-        look, parts, merged = self.look, [], []
+        look, merged = self.look, []
+        parts: list[tuple[Any, ...]] = []
         for index in np.flatnonzero(blobs.areas > 1.25 * look.area).tolist():
             area, (left, top, width, height) = blobs.areas[index], blobs.rectangles[index].tolist()
             before = self._within(blobs, index, darkening)
@@ -58,7 +59,7 @@ class Separator:
             else:
                 centres = _clustered(pixels, body[body > 0], count if ahead is None else ahead)
             parts.append((centres, self._areas[before] if known else [area / count] * count, [look.length] * count))
-        animals = blobs.centres, blobs.areas, blobs.lengths
+        animals: tuple[NDArray[Any], ...] = blobs.centres, blobs.areas, blobs.lengths
         if merged:
             parts.append(tuple(np.delete(column, merged, axis=0) for column in animals))
             animals = tuple(np.concatenate(column) for column in zip(*parts, strict=True))

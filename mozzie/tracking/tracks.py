@@ -124,7 +124,7 @@ def _track(
         ]
         for down, across in scene.overlays
     ]
-    facts = {"width": width, "height": height, "timed": timed, "animal_length": length}
+    facts: dict[str, Any] = {"width": width, "height": height, "timed": timed, "animal_length": length}
     facts |= {"arenas": arenas, "overlays": overlays, "verdict": verdict}
     (folder / "facts.json").write_text(json.dumps(facts))
 
