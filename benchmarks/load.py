@@ -30,7 +30,9 @@ def usage(process: int) -> tuple[float, float]:
 
 def main(model: Path, folder: Path, requests: int) -> None:
     photos = list(islice(find_media(folder, PHOTO_SUFFIXES), requests // PARTS))
-    loaded, started, spent = mozzie.load(model), time.perf_counter(), time.process_time()
+    loaded = mozzie.load(model)
+    loaded.predict(photos[0])  # The first call imports pandas.
+    started, spent = time.perf_counter(), time.process_time()
     guesses = loaded.predict(photos).filter(like="_guess")
     wall, cpu = (time.perf_counter() - started) / len(photos), (time.process_time() - spent) / len(photos)
     print(f"predict, start-up aside: {1 / wall:.1f} photos/s, {1000 * cpu:.1f} ms of CPU each")
