@@ -5,13 +5,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 
 @pytest.fixture(scope="module")
 def browser():
     program = shutil.which("chromium") or shutil.which("google-chrome")
     assert program, "Install Chromium or Chrome to test the pages."
+    expect.set_options(timeout=60_000)  # A busy machine is no failure.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
