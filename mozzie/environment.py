@@ -34,8 +34,13 @@ def keep_libraries_offline() -> None:
 def collect_garbage_rarely() -> None:
     """For a process of mozzie's own. The libraries' million objects take seconds to walk, above all at exit."""
     gc.set_threshold(100_000)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
     # torch imports triton, whose bindings print a page about leaks if they are not collected.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def require_training_libraries() -> None:

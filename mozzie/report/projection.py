@@ -28,7 +28,7 @@ def umap_layout(embeddings: NDArray[np.floating]) -> NDArray[np.float64]:
             # Neighbours pull, from both ends of an edge, and random points push.
             force = -2 * _A * squared ** (_B - 1) if others is theirs else 1 / squared
             np.add.at(places, ours, 0.5 * rate * (2 * _B * force / (1 + _A * squared**_B) * gaps).clip(-4, 4))
-    return places
+    return np.asarray(places)
 
 
 def _fuzzy_graph(distances: NDArray[np.floating]) -> coo_array:
