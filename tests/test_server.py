@@ -35,7 +35,7 @@ def model(stored):
 @pytest.fixture(autouse=True)
 def two_insects_in_a_wide_photo(monkeypatch):
     boxes = np.array([[0.25, 0.5, 0.4, 0.8, 0.9, 0], [0.75, 0.5, 0.4, 0.6, 0.8, 0]], np.float32)
-    monkeypatch.setattr(Detector, "detect", lambda _, rgb: boxes[: rgb.shape[1] // rgb.shape[0]])
+    monkeypatch.setattr(Detector, "_detect", lambda _, rgb, *__, **___: boxes[: rgb.shape[1] // rgb.shape[0]])
 
 
 @pytest.fixture
