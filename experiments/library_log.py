@@ -24,7 +24,7 @@ _NOISE = re.compile(
             "sync_dist=True",  # Every device validates on all rows.
             "is experimental",
             "LeafSpec",
-            "An input example was not provided|installed pip version",  # MLflow, of a model that runs no code of its own
+            "An input example was not provided|installed pip version",  # MLflow, of a model with no code of its own
             "Union type hint",  # MLflow, about its own classes
             "unauthenticated requests to the HF Hub",
         ]

@@ -34,8 +34,11 @@ def near_copies(thumbnails: NDArray[np.uint8]) -> NDArray[np.intp]:
     keys = _keys(thumbnails, _FREQUENCIES)
     nearest = KDTree(keys).query(keys, _NEIGHBOURS, eps=1, distance_upper_bound=2 * _OVERALL * SIDE, workers=-1)
     close = nearest[0] <= _OVERALL * SIDE
-    pairs = np.column_stack([np.nonzero(close)[0], nearest[1][close]])
-    pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)
+    pairs: NDArray[np.intp] = np.column_stack([np.nonzero(close)[0], nearest[1][close]])
+    # In steps, as mypy takes exponential time over nested calls of numpy.
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    pairs.sort(axis=1)
+    pairs = np.unique(pairs, axis=0)
     blocks = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)
     return np.concatenate([block[_alike(thumbnails[block[:, 0]], thumbnails[block[:, 1]])] for block in blocks])
 
