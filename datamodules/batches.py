@@ -54,10 +54,13 @@ class Batches(Dataset[Batch]):
         sequences, seed = draw
         views = np.random.default_rng(seed).integers(len(self.views), size=len(sequences))
         sequences, views = sequences[np.argsort(views, kind="stable")], np.sort(views)
-        inputs = np.concatenate([self.views[view][sequences[views == view].ravel()] for view in np.unique(views)])
+        used = np.unique(views).tolist()
+        inputs = np.concatenate([self.views[view][sequences[views == view].ravel()] for view in used])
         if self.augmenter:
             inputs = self.augmenter(inputs, [seed], sequences.shape[1])
         items = sequences.ravel()
         labels = np.where(items[:, None] >= 0, self.labels[items], -1)
         taught = None if self.taught is None else torch.from_numpy(self.taught[items])
-        return Batch(*map(torch.from_numpy, (inputs, labels, items)), self.is_encoded, taught)  # type: ignore[call-arg]
+        return Batch(
+            torch.from_numpy(inputs), torch.from_numpy(labels), torch.from_numpy(items), self.is_encoded, taught
+        )

@@ -69,7 +69,7 @@ def make_site_folds(
     if len(sizes) < 2 or not most:
         return []
     rng, parts = np.random.default_rng(seed), min(max(2, most), len(sizes))
-    part_of_site = _deal(np.arange(len(sizes)), sizes.to_numpy(), np.zeros(len(sizes), np.intp), parts, rng)
+    part_of_site = _deal(np.arange(len(sizes)), np.asarray(sizes, np.intp), np.zeros(len(sizes), np.intp), parts, rng)
     folds = []
     for part in range(min(most, parts)):
         left_out = sites.isin(sizes.index[part_of_site == part]).to_numpy()

@@ -38,7 +38,8 @@ def trainer_hardware(precision: str = "auto") -> dict[str, Any]:
 
 def autocast(precision: str = "auto") -> torch.autocast:
     dtype = arithmetic(precision)
-    return torch.autocast(device().type, *([] if dtype == torch.float32 else [dtype]), enabled=dtype != torch.float32)
+    halved = dtype != torch.float32
+    return torch.autocast(device().type, dtype if halved else None, enabled=halved)
 
 
 def describe_hardware(precision: str = "auto") -> str:

@@ -47,7 +47,7 @@ def squared(rgb: Picture, side: int) -> Picture:
 
 
 def classifier_input(square: Picture) -> NDArray[np.float32]:
-    return ((square / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None].astype(np.float32)
+    return np.asarray(((square / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None], np.float32)
 
 
 def detector_input(square: Picture) -> NDArray[np.float32]:

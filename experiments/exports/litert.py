@@ -33,7 +33,7 @@ def convert(conversions: Sequence[Conversion], out: Path) -> dict[str, dict[str,
             sample = torch.zeros(1, *inputs.shape[1:])
             with torch.no_grad():
                 # YOLO's head builds its grid on the first call, which must not be the traced one.
-                module.to(memory_format=torch.contiguous_format).eval()(sample)  # type: ignore[call-overload]
+                module.to(memory_format=torch.contiguous_format).eval()(sample)
                 torch.export.save(torch.export.export(module, (), {"inputs": sample}), scratch / f"{name}.pt2")
             np.save(scratch / f"{name}.npy", inputs)
         listed = [{"name": each.name, "small": each.small, "xnnpack": each.xnnpack} for each in conversions]

@@ -28,7 +28,8 @@ def convert(name: str, small: str | None, xnnpack: bool) -> None:
     for file in filter(None, [name, small]):
         runner = Interpreter(file, experimental_op_resolver_type=kernels).get_signature_runner()
         outputs = [runner(inputs=np.ascontiguousarray(each[None], np.float32)) for each in inputs]
-        np.savez(f"{file}.npz", **{key: np.concatenate([output[key] for output in outputs]) for key in outputs[0]})
+        joined = {key: np.concatenate([output[key] for output in outputs]) for key in outputs[0]}
+        np.savez(f"{file}.npz", allow_pickle=False, **joined)
 
 
 if __name__ == "__main__":

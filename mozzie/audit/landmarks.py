@@ -43,7 +43,7 @@ def find_landmarks(sketch: Picture) -> Landmarks:
     halves = (cells + np.roll(cells[:, ::-1, :, ::-1], 1, axis=3))[:, :2].reshape(len(cells), -1)
     looks = (halves - halves.mean(axis=1, keepdims=True)) @ _LOOK
     landmarks = np.zeros(len(strongest), LANDMARK)
-    landmarks["place"] = [points[each].pt for each in strongest]
+    landmarks["place"] = [points[each].pt for each in strongest.tolist()]
     landmarks["look"] = np.rint(127 * looks / np.linalg.norm(looks, axis=1, keepdims=True).clip(1e-6))
     return landmarks
 

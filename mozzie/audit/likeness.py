@@ -49,7 +49,7 @@ def signatures(thumbnails: NDArray[np.uint8]) -> NDArray[np.float16]:
     They are mixtures of the sizes of its frequencies. The signs, which say where things are, are gone.
     """
     keys = _keys(thumbnails, _SIGNED_FREQUENCIES)
-    return (keys @ fixed_projection(keys.shape[1], SIGNATURE_WIDTH)).astype(np.float16)
+    return np.asarray(keys @ fixed_projection(keys.shape[1], SIGNATURE_WIDTH), np.float16)
 
 
 def has_signature_among(ours: NDArray[np.float16], known: NDArray[np.float16]) -> NDArray[np.bool_]:

@@ -124,7 +124,8 @@ def _within_walls(floor: Picture, background: Picture, visited: Picture, look: L
         cv2.fillConvexPoly(inside, cv2.convexHull(outline), 1)
     if np.count_nonzero(visited & (grown(inside, 2) > 0)) <= 0.9 * np.count_nonzero(visited):
         return floor
-    dents = find_blobs(cv2.morphologyEx(inside & ~lit, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
+    unlit = np.asarray(inside & ~lit, np.uint8)
+    dents = find_blobs(cv2.morphologyEx(unlit, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
     dented = cv2.drawContours(np.zeros_like(floor), dents.only(dents.areas < 1.8 * look.area).outlines, -1, 1, -1)
     return np.where(inside, np.where(dented, np.maximum(palest, floor), floor), background)
 

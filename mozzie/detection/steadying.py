@@ -162,9 +162,10 @@ class _Landmarks:
     def fitted(self, grey: Picture, pose: Pose, sizes: tuple[int, ...]) -> Pose:
         """Gauss-Newton steps for a shift and a turn, in which edges that fit badly have little say."""
         arms = self._points - self._points.mean(0)
+        arms_across, arms_down = arms.T
         for size in sizes:
             values, across, down = (picture.take(self._places) for picture in self._smoothed(size))
-            effects = np.column_stack([across, down, down * arms[:, 0] - across * arms[:, 1]])
+            effects = np.column_stack([across, down, down * arms_across - across * arms_down])
             smooth = cv2.boxFilter(grey, cv2.CV_32F, (size, size))
             for _ in range(8):
                 xs, ys = (pose[:, :2] @ self._points.T + pose[:, 2:]).astype(np.float32)[:, None]

@@ -50,7 +50,8 @@ def trade(outcomes: Outcomes, rule: Rule) -> Chart:
     curves = {}
     for name, ladder in ladders.items():
         trial, points = trial_of(outcomes, ladder).rows(outcomes.reported >= 0), []
-        for least in np.quantile(trial.chances.max(axis=1), np.linspace(0, 1, 41)) if len(trial.labels) else ():
+        surest = trial.chances.max(axis=1)
+        for least in map(float, np.quantile(surest, np.linspace(0, 1, 41)) if len(surest) else ()):
             doubt = 1 - least
             own = ladder.cutoffs(doubt, SIBLING_CAUTION * doubt) if ladder.taxa else dict.fromkeys(ladder.names, least)
             answers = trial.answers(own)

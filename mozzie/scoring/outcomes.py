@@ -116,7 +116,7 @@ def _roll_up(parts: Outcomes, level: str, vote: bool) -> Outcomes:
         parts.task,
         level,
         parts.classes,
-        parts.rows.iloc[first],
+        parts.rows.take(first),
         parts.label[first],
         predicted,
         np.where(applicable, predicted, _NO_ANSWER),

@@ -46,7 +46,7 @@ def individual(rng: np.random.Generator, species: Species) -> Species:
     """One specimen of a species: darker or paler, faded, and with some of its markings rubbed off."""
     faded = _mix(species.colour, _BARE, rng.uniform(0.1, 0.9))
     red, green, blue = np.array(faded) * rng.lognormal(0, 0.2) + rng.normal(0, 7, 3)
-    bands, stripes, rings = rng.random(3) > 0.3
+    bands, stripes, rings = map(bool, rng.random(3) > 0.3)
     return replace(
         species,
         colour=(red, green, blue),

@@ -66,8 +66,10 @@ def _wells(scene: Scene, count: int, visited: NDArray[Any]) -> list[Shape]:
         owners = value_at(cv2.morphologyEx(numbers, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)), places).astype(int)
         if np.mean(owners > 0) < 0.7:
             continue
-        alike = np.abs(np.log(patches.areas / np.median(patches.areas[owners[owners > 0] - 1]))) < 0.4
-        if alike.sum() == count > 1 and alike[owners[owners > 0] - 1].mean() > 0.95:
+        entered = owners[owners > 0] - 1
+        usual = float(np.median(patches.areas.take(entered)))
+        alike = np.abs(np.log(patches.areas / usual)) < 0.4
+        if alike.sum() == count > 1 and alike[entered].mean() > 0.95:
             centres, height = patches.centres[alike], np.median(patches.rectangles[alike, 3])
             downwards = np.argsort(centres[:, 1])
             rows = np.cumsum(np.diff(centres[downwards, 1], prepend=0) > height / 2)

@@ -124,7 +124,8 @@ def _terms(rows: Rows, tracks: Tracks) -> dict[str, tuple[NDArray[Any], NDArray[
     # Only pauses between two bouts count, so that an animal that never moves has no say.
     moves = np.flatnonzero(moving)
     ends_pause = (np.diff(np.cumsum(~steps.follows)[moves]) == 0) & (np.diff(moves) > 1)
-    pauses = (np.diff(steps.time[moves]) - steps.seconds[moves[1:]])[ends_pause]
+    times, seconds = steps.time[moves], steps.seconds[moves]
+    pauses = (np.diff(times) - seconds[1:])[ends_pause]
     walls = np.zeros(len(arena), int)
     for number in np.unique(arena):
         walls[arena == number] = walls_near(tracks.arenas[number], steps.end[arena == number])

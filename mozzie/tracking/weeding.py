@@ -55,13 +55,14 @@ def weed(linked: Path, target: Path, gaps: Gaps, moments: Rows, length: float, a
     with target.open("wb") as file:
         for chunk in chunks(linked):
             end = int(chunk["frame"][-1]) + 1
-            seen, (hidden, spans) = chunk[kept[chunk["track"]]], _between(gaps, start, end, moments)
+            seen, (hidden, spans) = _of_tracks(chunk, kept), _between(gaps, start, end, moments)
             rows = np.concatenate([seen, hidden])
             # Where there is no room for all, the best tracks go first, and the longest gaps last.
             order = np.lexsort([np.concatenate([-merit[seen["track"]], spans]), rows["arena"], rows["frame"]])
             rows, is_filled = rows[order], order >= len(seen)
             places = rows["frame"].astype(np.int64) * len(room) + rows["arena"]
-            fits = np.arange(len(rows)) - np.searchsorted(places, places) < room[rows["arena"]]
+            ranks = np.arange(len(rows)) - np.searchsorted(places, places)
+            fits = ranks < room.take(rows["arena"])
             if not animals:
                 fits |= np.concatenate([np.zeros(len(seen)), spans])[order] <= _SHORT_GAP_SECONDS
             file.write(names.given(rows[fits]).tobytes())
@@ -119,7 +120,7 @@ def _most_together(linked: Path, kept: NDArray[Any], tracks: _Summary) -> NDArra
     arenas, frames = tracks.arena.max(initial=0) + 1, tracks.last.max(initial=0) + 1
     tallies = np.zeros((arenas, np.bincount(tracks.arena, kept, 1).max().astype(int) + 1))
     for rows in chunks(linked):
-        rows = rows[kept[rows["track"]]]
+        rows = _of_tracks(rows, kept)
         places, counts = np.unique(rows["arena"].astype(np.int64) * frames + rows["frame"], return_counts=True)
         np.add.at(tallies, (places // frames, counts), 1)
     return np.asarray((tallies.cumsum(1) >= 0.9 * tallies.sum(1, keepdims=True)).argmax(1))
@@ -164,3 +165,7 @@ class _Names:
             self.last[own] = frame
             frame["track"] = own
         return rows
+
+
+def _of_tracks(rows: Rows, kept: NDArray[np.bool]) -> Rows:
+    return rows.compress(kept.take(rows["track"]))
