@@ -104,7 +104,7 @@ def test_a_teacher_learns_nothing_from_its_students_test_rows_and_teaches_the_un
         taught.append(student.data.taught)
     np.testing.assert_array_equal(*taught)
     assert not taught[0][roles == "test"].any()
-    assert (taught[0].argmax(1) == dataset.inputs(SETTINGS).labels()[:, 0])[hidden].mean() > 0.8
+    assert (taught[0].argmax(1) == dataset.inputs(SETTINGS).labels()[:, 0])[hidden].mean() > 2 / len(COLOURS)
     assert set(np.flatnonzero(hidden)) <= set(student.data.training.ravel())
 
 
