@@ -21,7 +21,7 @@ from mozzie.datamodules.splits import Roles, require_disjoint
 from mozzie.errors import InputError
 from mozzie.parallel import cores
 from mozzie.preparation.inputs import Inputs
-from mozzie.preparation.stack import Stack
+from mozzie.preparation.stack import Items
 from mozzie.tables.opening import media_of
 
 _EVALUATION_BATCH = 32
@@ -42,7 +42,7 @@ class GroupedDataModule(LightningDataModule):
         roles: Roles,
         settings: Settings,
         seed: int = 0,
-        encoded: Sequence[Stack] = (),
+        encoded: Sequence[Items] = (),
         taught: NDArray[np.float32] | None = None,
     ) -> None:
         super().__init__()
@@ -146,7 +146,7 @@ class GroupedDataModule(LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         """Workers fetch their first batches before Lightning tells the sampler which epoch a resumed fit is in."""
-        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0}
+        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0}  # type: ignore[attr-defined]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._first_epoch = state_dict["epoch"]

@@ -224,7 +224,7 @@ def _predictions(model: Model, samples: Samples, notes: list[str]) -> pd.DataFra
         positions = np.repeat(np.flatnonzero(statuses == "ok"), lengths)
         chances = [np.concatenate(task) for task in zip(*(each.chances for each in answered), strict=True)]
         frames = [frame for each in answered for frame in each.frames] if level == "frame" else [None] * len(positions)
-        unfamiliar = np.concatenate([each.unfamiliar for each in answered])
+        unfamiliar = np.concatenate([np.asarray(each.unfamiliar) for each in answered])
         columns = {"frame": pd.array(frames, dtype="Int64"), "unfamiliar": unfamiliar, "status": "ok"}
         table = answer_table(rows.iloc[positions], card.tasks, chances, **columns)
         given = [(task, row) for task in card.tasks for row in map(answers.row_of, answered)]

@@ -61,9 +61,10 @@ def _heat(activations: Tensor, gradients: Tensor) -> Tensor:
         return (activations * gradients.mean((2, 3), keepdim=True)).sum(1).relu()
     # HiResCAM, without the class token. Averaged over a transformer's tokens, gradients give an even map.
     side = math.isqrt(activations.shape[1])
-    return (activations * gradients).sum(2)[:, -side * side :].unflatten(1, (side, side)).relu()
+    return (activations * gradients).sum(2)[:, -side * side :].reshape(-1, side, side).relu()
 
 
 def _overlaid(picture: NDArray[np.uint8], heat: NDArray[Any]) -> NDArray[Any]:
     scaled = cv2.resize(heat / max(heat.max(), 1e-12), picture.shape[1::-1])
-    return picture // 2 + cv2.applyColorMap((255 * scaled).astype(np.uint8), cv2.COLORMAP_JET)[..., ::-1] // 2
+    colours = cv2.applyColorMap((255 * scaled).astype(np.uint8), cv2.COLORMAP_JET)[..., ::-1]
+    return np.asarray(picture // 2 + colours // 2)

@@ -52,7 +52,7 @@ def frozen_features(inputs: Inputs, items: NDArray[np.intp], settings: Settings)
     frozen = settings.model_copy(update={"frozen_depth": 1, "cached_views": 0, "warm_start": False})
     module = build_module(frozen, inputs.classes).to(device()).eval()
     wanted = np.isin(np.arange(len(inputs.rows)), inputs.row_of_item[items])
-    notes, keys = (list(compress(each, wanted)) for each in (inputs.notes, inputs.keys))
+    notes, keys = list(compress(inputs.notes, wanted)), list(compress(inputs.keys, wanted))
     some = replace(inputs, rows=inputs.rows[wanted], items=_Some(inputs.items, items), notes=notes, keys=keys)
     cached, encode = cache_frozen_part(module, some, frozen), torch.no_grad()(partial(encode_on_device, module))
     parts = (

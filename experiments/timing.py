@@ -44,7 +44,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     def learn() -> None:
         with autocast(settings.precision):
             loss = module.step(batch).loss
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         loss.item()
 

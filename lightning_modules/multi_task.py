@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from mozzie.config.data import Task
 from mozzie.datamodules.batches import Batch
@@ -26,7 +26,8 @@ class MultiTaskModule(Classifier[BranchedNetwork]):
         encoded = self.encoded(batch)
         with fast_backward(encoded.device):
             features = self.network.features(encoded)
-        answers, taught_loss = {}, 0.0
+        answers: dict[int, tuple[Tensor, Tensor]] = {}
+        taught_loss: Tensor | float = 0.0
         taught = [] if batch.taught is None else batch.taught.split([len(names) for names in self.classes.values()], 1)
         for task, (branch, labels) in enumerate(zip(self.network.branches, batch.labels.T, strict=True)):
             rows = (labels >= 0).nonzero()[:, 0]

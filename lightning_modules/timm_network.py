@@ -38,7 +38,7 @@ class TimmNetwork(BranchedNetwork):
             (folder / _SOURCES).mkdir()
             outline = create_backbone(self.settings.model_copy(update={"pretrained": False}))
             outline.pretrained_cfg.pop("file", None)  # It is a path of this machine.
-            save_config_for_hf(outline, folder / _SOURCES / "config.json")
+            save_config_for_hf(outline, str(folder / _SOURCES / "config.json"))
 
     @staticmethod
     def from_sources(folder: Path) -> dict[str, Any]:

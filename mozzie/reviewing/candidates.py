@@ -43,8 +43,8 @@ def picked(model: Model, shuffled: Sequence[Item], budget: int) -> list[Entry]:
 
     seen = list(_with_status(progress(in_threads(observe, items), "Looking", len(items)), "ok"))
     entries = [_entry(each, model.card, "") for each in seen]
-    embeddings = np.concatenate([each.embeddings for each in seen])
-    unfamiliar = np.concatenate([each.unfamiliar for each in seen]) / model.card.guard.limit
+    embeddings = np.concatenate([np.asarray(each.embeddings) for each in seen])
+    unfamiliar = np.concatenate([np.asarray(each.unfamiliar) for each in seen]) / model.card.guard.limit
     chances = [np.concatenate(task) for task in zip(*(each.chances for each in seen), strict=True)]
     for task, values in zip(model.card.tasks, chances, strict=True):
         # There is no doubt about a male's abdomen status.
