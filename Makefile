@@ -21,16 +21,18 @@ export photos videos
 
 COMPILE = $(UV) pip compile --quiet --upgrade --universal --only-binary :all: --no-annotate --custom-compile-command 'make pins'
 
-.PHONY: help install install-predict pins ablate tune ui test test-cluster test-install test-litert lint bench bench-accuracy
+.PHONY: help install install-predict install-predict-videos pins ablate tune ui test test-cluster test-install test-litert lint bench bench-accuracy
 .DEFAULT_GOAL := help
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-23s %s\n", $$1, $$2}' Makefile
 
 install: .venv/installed-dev ## Install into .venv
 
-install-predict: | $(UV) .venv/pyvenv.cfg ## Only what predict, review and serve need
-	@$(UV) pip install --quiet --python .venv --constraint constraints.txt --group predict
+install-predict: ## Only what predict, review and serve need for photos
+install-predict-videos: ## The same, and what video models need
+install-predict install-predict-videos: | $(UV) .venv/pyvenv.cfg
+	@$(UV) pip install --quiet --python .venv --constraint constraints.txt --group $(@:install-%=%)
 	@$(UV) pip install --quiet --python .venv --no-deps --editable .
 
 pins: | $(UV) ## Pin the latest release of each library

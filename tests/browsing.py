@@ -44,6 +44,6 @@ def download(page, button, folder):
 
 def torch_free(*arguments):
     """The command, in a Python that has only what `make install-predict` installs."""
-    absent = ["torch", "lightning", "mlflow", "optuna", "sklearn", "matplotlib", "pyarrow"]
+    absent = ["torch", "lightning", "mlflow", "optuna", "sklearn", "matplotlib", "pyarrow", "av", "scipy"]
     program = f"import sys; sys.modules |= dict.fromkeys({absent}); from mozzie.cli import main; main()"
     return [sys.executable, "-c", program, *arguments]

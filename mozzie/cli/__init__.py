@@ -53,6 +53,8 @@ def main(arguments: list[str] | None = None) -> None:
         is_ours = isinstance(error, InputError | PermissionError | NotADirectoryError | FileExistsError)
         if is_disk_full(error):
             say("Error: the disk is full. Free some space and run the same command again; finished work is kept.")
+        elif isinstance(error, ModuleNotFoundError) and error.name in {"av", "scipy"}:
+            say(f"Error: this needs {error.name}. Run `make install-predict-videos` in mozzie's folder.")
         elif is_ours or isinstance(error, StudyError):
             say(f"Error: {error}")
         else:

@@ -1,1 +1,3 @@
 """Scores, intervals, tests and calibration, all from saved predictions."""
+
+ALPHA = 0.05

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from mozzie.scoring import ALPHA
 from mozzie.scoring.outcomes import HEADLINE_LEVELS, Classes, Outcomes, Vote, outcomes_of
-from mozzie.scoring.resampling import ALPHA, Groups, holm
+from mozzie.scoring.resampling import Groups, holm
 
 BETTER, WORSE, SAME, UNPAIRED = "better", "worse", "no measurable difference", "no rows in common"
 INFLATED = "inflated by the split"

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mozzie.config.experiment import BACKGROUND, CONTROLS
+from mozzie.scoring import ALPHA
 from mozzie.scoring.comparisons import BETTER, INFLATED, LEAKY_SPLITS, SAME, WORSE, ChanceTest, against_chance
 from mozzie.scoring.outcomes import Outcomes, headline
-from mozzie.scoring.resampling import ALPHA, holm
+from mozzie.scoring.resampling import holm
 from mozzie.scoring.results import scores_of
 
 SHUFFLED = "shuffled_labels"

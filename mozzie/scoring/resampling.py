@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-ALPHA = 0.05
+from mozzie.scoring import ALPHA
+
 DRAWS = 2000
 _FLIPS = 9999
 _MAX_BLOCKS = 512  # more groups than this are pooled at random into blocks, which are just as independent

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from mozzie.errors import InputError, did_you_mean
+from mozzie.scoring import ALPHA
 from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
-from mozzie.scoring.resampling import ALPHA, Estimate, imagined_group
+from mozzie.scoring.resampling import Estimate, imagined_group
 
 COLUMNS = ["variant", "task", "level", "metric", "value", "low", "high"]
 CALIBRATION_BINS = 15

@@ -7,9 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from mozzie.scoring import abundance
+from mozzie.scoring import ALPHA, abundance
 from mozzie.scoring.abundance import BLANK, Counts, Floats
-from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.rule import NEW_SITE
 from mozzie.scoring.taxa import genus_of
 from mozzie.serving.answers import UNLIKE, Row

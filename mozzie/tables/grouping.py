@@ -141,14 +141,21 @@ def join_groups(group: pd.Series[str], link: pd.Series[str] | pd.Series[int]) ->
     pairs = np.unique(links * len(names) + groups)
     if len(pairs) == len(kinds):
         return group
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    # Union-find, as the small install reads tables without scipy.
+    parents = list(range(len(names)))
 
-    nodes = len(names) + len(kinds)
-    graph = coo_array((np.ones(len(pairs)), (pairs % len(names), pairs // len(names) + len(names))), (nodes, nodes))
-    component = connected_components(graph, directed=False)[1]
-    leaders = np.unique(component, return_index=True)[1]
-    return pd.Series(names.take(leaders[component[groups]]), index=group.index)
+    def leader(member: int) -> int:
+        while parents[member] != member:
+            parents[member] = parents[parents[member]]
+            member = parents[member]
+        return member
+
+    firsts: dict[int, int] = {}
+    for kind, member in (divmod(pair, len(names)) for pair in pairs.tolist()):
+        low, high = sorted([leader(member), leader(firsts.setdefault(kind, member))])
+        parents[high] = low
+    leaders = np.array([leader(member) for member in range(len(names))])
+    return pd.Series(names.take(leaders[groups]), index=group.index)
 
 
 def _confounded(cohorts: pd.Series[str], labels: pd.Series[str]) -> bool:
