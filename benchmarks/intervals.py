@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from mozzie.scoring import ALPHA
 from mozzie.scoring.comparisons import against_chance, compare_outcomes
 from mozzie.scoring.outcomes import Outcomes
-from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.results import scores_of
 
 METRICS = "accuracy", "macro_f1", "weighted_f1", "roc_auc", "calibration_error", "sensitivity:0", "precision:0"

@@ -13,8 +13,8 @@ from mozzie.report.charts import Chart, strips
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
 from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval
+from mozzie.scoring import ALPHA
 from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes
-from mozzie.scoring.resampling import ALPHA
 from mozzie.scoring.results import score_by, slice_name
 from mozzie.scoring.rule import Rule
 from mozzie.scoring.statistics import differences, group_means

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from mozzie.report.charts import Chart, lines
 from mozzie.report.content import Report
+from mozzie.scoring import ALPHA
 from mozzie.scoring.comparisons import against_chance
 from mozzie.scoring.findings import percent
 from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes, headline
-from mozzie.scoring.resampling import ALPHA
 
 _GOOD, _USABLE = 0.9, 0.75  # The accuracy that the interval must lie above.
 _WORTHWHILE_GAIN = 0.015  # From the last doubling of the labels.
