@@ -52,7 +52,7 @@ def settings_of(method: str) -> Settings:
 
 def probe_probabilities(job: Job) -> list[np.ndarray]:
     features = frozen_features(job.inputs, np.arange(len(job.roles)), job.settings)
-    chances = []
+    features, chances = np.hsplit(features, 2)[0], []  # the class token and the mean patch
     for labels, names in zip(job.inputs.labels().T, job.inputs.classes.values(), strict=True):
         known = np.isin(job.roles, ["train", "val"]) & (labels >= 0)
         probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)).fit(features[known], labels[known])

@@ -51,7 +51,10 @@ class _PooledNetwork(BranchedNetwork):
         """The embeddings are the encoder's own, which know more than these classes."""
         pooled = self.pooled(encoded)
         features = self._standardised(pooled)
-        return Answer([branch(features) for branch in self.branches], [pooled] * len(self.branches))
+        return Answer([branch(features) for branch in self.branches], [self.embedding(pooled)] * len(self.branches))
+
+    def embedding(self, pooled: Tensor) -> Tensor:
+        return pooled
 
     def _standardised(self, pooled: Tensor) -> Tensor:
         standard: Tensor = self.standardise(pooled.float()[..., None, None]).flatten(1)
@@ -69,9 +72,10 @@ class Foundation(_PooledNetwork, TimmNetwork):
         self.is_transformer = type(backbone) is VisionTransformer and backbone.has_class_token
         self.frozen = freeze(backbone, getattr(backbone, "feature_info", [{"module": ""}]), settings)
         self.all_frozen = settings.frozen_depth == 1
-        self.frozen_blocks = round(settings.frozen_depth * len(backbone.blocks)) if self.is_transformer else 0
+        depth = len(backbone.blocks) if self.is_transformer else 1
+        self.frozen_blocks = min(round(settings.frozen_depth * depth), depth - 1)  # Pooling needs the last one's input.
         if self.all_frozen or self.frozen_blocks:
-            self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches)
+            self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches, "attentive")
         self.add_heads(settings, classes)
         # Features that mean something from the start are standardised once, by `start_heads`.
         self.frozen += [self.standardise] * (settings.pretrained or settings.warm_start or self.all_frozen)
@@ -83,6 +87,10 @@ class Foundation(_PooledNetwork, TimmNetwork):
 
     def pooled(self, encoded: Tensor) -> Tensor:
         return encoded if self.all_frozen else self._run(encoded, self.frozen_blocks)
+
+    def embedding(self, pooled: Tensor) -> Tensor:
+        """The class token and the mean patch. They take in the whole picture, so they tell of another site."""
+        return pooled[:, : 2 * self.backbone.embed_dim] if self.is_transformer else pooled
 
     @torch.no_grad()
     def start_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
@@ -113,8 +121,11 @@ class Foundation(_PooledNetwork, TimmNetwork):
         if not self.is_transformer:
             pooled: Tensor = self.backbone(self.normalise(hidden))
             return pooled
-        tokens = self.backbone.norm(self._blocks(hidden, start, len(self.backbone.blocks)))
-        return torch.cat([tokens[:, 0], tokens[:, self.backbone.num_prefix_tokens :].mean(1)], dim=1)
+        backbone, last = self.backbone, len(self.backbone.blocks) - 1
+        before = self._blocks(hidden, start, last)
+        tokens, prefix = backbone.norm(backbone.blocks[last](before)).float(), backbone.num_prefix_tokens
+        patches, attention = tokens[:, prefix:], _attention(backbone.blocks[last], before)[:, prefix:]
+        return torch.cat([tokens[:, 0], patches.mean(1), *attentive_statistics(patches, attention)], dim=1)
 
     def _blocks(self, hidden: Tensor, start: int, stop: int) -> Tensor:
         backbone = self.backbone
@@ -137,9 +148,23 @@ class Foundation(_PooledNetwork, TimmNetwork):
 def _attention(block: Any, tokens: Tensor) -> Tensor:
     """The class token's, to each token, over all heads: [N, tokens]."""
     attention = block.attn
-    query, key, _ = attention.qkv(block.norm1(tokens)).unflatten(-1, (3, attention.num_heads, -1)).unbind(2)
-    shares: Tensor = ((query[:, :1] * key).sum(-1) * attention.scale).float().softmax(1).mean(-1)
+    tokens = block.norm1(tokens)
+    query = attention.qkv(tokens[:, 0]).unflatten(-1, (3, attention.num_heads, -1))[:, 0]
+    # One query goes back through the keys' projection, which spares projecting every token.
+    to_keys = attention.qkv.weight.unflatten(0, (3, attention.num_heads, -1))[1]
+    reach = (query.transpose(0, 1) @ to_keys).permute(1, 2, 0)
+    shares: Tensor = ((tokens @ reach).float() * attention.scale).softmax(1).mean(-1)
     return shares
+
+
+def attentive_statistics(patches: Tensor, attention: Tensor) -> tuple[Tensor, Tensor]:
+    """The patches' mean and standard deviation, weighted by attention (Okabe et al. 2018).
+
+    The weights leave the background out, and the deviation keeps marks too small to move a mean, such as a leg's bands.
+    """
+    weights = (attention / attention.sum(1, keepdim=True))[..., None]
+    mean = (weights * patches).sum(1)
+    return mean, ((weights * (patches - mean[:, None]).square()).sum(1) + 1e-4).sqrt()
 
 
 class OwnEncoder(_PooledNetwork):

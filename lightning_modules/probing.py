@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-_SHRINKAGE = 0.3  # of the covariance within classes, towards a sphere
+_SHRINKAGE = 0.5  # of the covariance within classes, towards a sphere
 
 
 @torch.no_grad()

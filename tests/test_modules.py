@@ -140,13 +140,25 @@ def test_the_foundation_network_has_timms_features_however_much_is_frozen():
         torch.testing.assert_close(embeddings, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
 
 
+def test_the_heads_also_read_the_patches_mean_and_deviation_under_the_last_blocks_attention():
+    network, seen = foundation(frozen_depth=1).network.eval(), []
+    attention = network.backbone.blocks[-1].attn
+    attention.fused_attn = False
+    attention.attn_drop.register_forward_hook(lambda *given: seen.append(given[-1]))
+    patches = network.backbone.forward_features(network.normalise(pictures(1)))[0, 1:].numpy()
+    weights = seen[0][0, :, 0, 1:].mean(0).numpy()
+    mean, deviation = network.encode(pictures(1))[0].chunk(4)[2:]
+    assert mean.numpy() == pytest.approx(np.average(patches, 0, weights), abs=1e-4)
+    assert deviation.square().numpy() == pytest.approx(np.cov(patches.T, aweights=weights, ddof=0).diagonal(), abs=1e-3)
+
+
 def test_a_head_starts_at_the_shrunken_discriminant():
     rng = np.random.default_rng(0)
     labels = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
     features = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)) + np.eye(6)[labels]
     head = torch.nn.Linear(6, 4)
     start_at_discriminant(head, torch.tensor(features), torch.tensor(labels), torch.ones(200).double(), 0.1)
-    expected = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3).fit(features, labels).predict(features)
+    expected = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5).fit(features, labels).predict(features)
     assert head(torch.tensor(features).float()).argmax(1).tolist() == expected.tolist()
 
 
