@@ -24,7 +24,7 @@ def control_predictions(dataset: LabelledSet, folds: Mapping[int, Roles], seed: 
     tables = []
     for variant, model in models.items():
         for fold, roles in folds.items():
-            test = roles == "test"
+            test, tasks, by_task = roles == "test", [], []
             for task, classes in dataset.samples.classes.items():
                 labels = pd.Index(classes).get_indexer(pd.Index(dataset.rows[task]))
                 known = np.isin(roles, ["train", "val"]) & (labels >= 0)
@@ -32,8 +32,9 @@ def control_predictions(dataset: LabelledSet, folds: Mapping[int, Roles], seed: 
                     model.fit(features[known], labels[known])
                     chances = np.zeros((test.sum(), len(classes)))
                     chances[:, model.classes_] = model.predict_proba(features[test])
-                    table = answer_table(dataset.rows[test], [TaskCard(name=task, classes=tuple(classes))], [chances])
-                    tables.append(
-                        table.assign(variant=variant, fold=fold, level=UNSEEN_SITE if fold < 0 else level, status="ok")
-                    )
+                    tasks.append(TaskCard(name=task, classes=tuple(classes)))
+                    by_task.append(chances)
+            if tasks:
+                table = answer_table(dataset.rows[test], tasks, by_task, status="ok")
+                tables.append(table.assign(variant=variant, fold=fold, level=UNSEEN_SITE if fold < 0 else level))
     return pd.concat(tables, ignore_index=True)

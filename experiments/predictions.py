@@ -11,6 +11,7 @@ from mozzie.config.settings import Settings
 from mozzie.preparation.inputs import NO_FRAME, Inputs
 from mozzie.scoring.calibration import fit_temperature
 from mozzie.scoring.novelty import Novelty
+from mozzie.scoring.probabilities import PACKED, TASKS_WITH_COLUMNS, probability_columns
 from mozzie.serving.card import TaskCard
 from mozzie.tables.rules import apply_rules
 
@@ -77,10 +78,10 @@ def answer_table(
     }
     reported = apply_rules(predicted, {task.name: task.not_applicable for task in tasks})
     parts = []
-    for task, task_chances in zip(tasks, chances, strict=True):
+    for number, (task, task_chances) in enumerate(zip(tasks, chances, strict=True)):
         answers: dict[str, object] = {"predicted": predicted[task.name], "confidence": task_chances.max(axis=1)}
         answers |= {"reported": reported[task.name], **columns}
-        answers |= {f"p_{name}": column for name, column in zip(task.classes, task_chances.T, strict=True)}
+        answers |= probability_columns(task.classes, task_chances, packed=number >= TASKS_WITH_COLUMNS)
         parts.append(pd.concat([_identify(rows, task), pd.DataFrame(answers)], axis=1))
     return pd.concat(parts, ignore_index=True)
 
@@ -88,7 +89,7 @@ def answer_table(
 def in_file_order(predictions: pd.DataFrame) -> pd.DataFrame:
     """The columns as `predictions.csv` has them."""
     leading = ["variant", "fold", "file", "frame", "group", "task", "label", "predicted", "confidence"]
-    chances = [name for name in predictions if str(name).startswith("p_")]
+    chances = [name for name in predictions if str(name).startswith("p_")] + [PACKED] * (PACKED in predictions)
     return predictions[[*leading, *chances, *(name for name in predictions if name not in leading + chances)]]
 
 

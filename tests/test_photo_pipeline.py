@@ -17,6 +17,9 @@ from tiny import PHOTO, PLAIN, options, run, runs_of
 import mozzie
 from mozzie.config.loading import load_experiment
 from mozzie.detection.detector import Detector
+from mozzie.reviewing.suspects import Run
+from mozzie.scoring.probabilities import probabilities_of
+from mozzie.scoring.results import score
 
 TASKS = "species", "sex", "abdomen"
 VARIANTS = list(load_experiment("vectorbrain").variants)
@@ -222,3 +225,25 @@ def test_users_text_stays_text_and_unused_columns_stay_out(photos, tmp_path):
     assert "'=1+1" in set(pd.read_csv(out / "predictions.csv")["label"])
     assert not any(b"Secret" in file.read_bytes() for file in out.rglob("*") if file.is_file())
     assert "Secret" not in str([each.data for each in runs_of(out)])
+
+
+def test_predictions_do_not_widen_with_further_tasks_and_still_give_their_scores(photos, tmp_path):
+    table, out = pd.read_csv(photos).drop(columns=list(TASKS)), tmp_path / "out"
+    classes = {f"trait{number}": [f"no {number}", f'"yes", é{number}'] for number in range(6)}
+    kinds = pd.factorize(table["specimen"])[0] % 2
+    table = table.assign(**{task: np.take(names, kinds) for task, names in classes.items()})
+    table.to_csv(data := photos.with_name("traits.csv"), index=False)
+    settings = options(PLAIN, max_tasks=None, **{f"tasks.{task}.weight": 1 for task in classes})
+    assert run("ablate", "vectorbrain", data, "--out", out, "--only", "full", *settings) == 0
+
+    predictions = pd.read_csv(out / "predictions.csv")
+    assert list(predictions.filter(regex="^p_")) == [f"p_{name}" for own in [*classes.values()][:3] for name in own]
+    for task, rows in predictions.groupby("task"):
+        chances = probabilities_of(rows, classes[task])
+        np.testing.assert_allclose(chances.max(1), rows["confidence"])
+        assert np.take(classes[task], chances.argmax(1)).tolist() == rows["predicted"].tolist()
+    np.testing.assert_allclose(score(predictions, classes)["value"], pd.read_csv(out / "results.csv")["value"], atol=1e-3)
+    doubted = Run(out).predictions()
+    right = doubted["label"] == doubted["predicted"]
+    assert set(doubted["task"]) == set(classes)
+    np.testing.assert_allclose(doubted["chance"], doubted["confidence"].where(right, 1 - doubted["confidence"]))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.reviewing.entries import Entry, items_in
+from mozzie.scoring.probabilities import probabilities_of
 from mozzie.serving.card import TaskCard
 from mozzie.tables.samples import Samples
 from mozzie.tables.writing import from_text
@@ -41,11 +42,12 @@ class Run:
         """The labelled rows, from each task's best variant, with the `chance` that it gave the label."""
         path = self.folder / "predictions.csv"
         try:
-            rows = pd.read_csv(path, dtype="str", keep_default_na=False).map(from_text)
+            rows = pd.read_csv(path, dtype="str", keep_default_na=False, na_values=[""])
             is_wanted = rows["variant"].isin(self.variants) & (rows["level"] == "image")
-            rows = rows[is_wanted & (rows["label"] != "") & (rows["predicted"] != "")]
-            chances = [float(row[f"p_{row['label']}"]) for row in rows.to_dict("records")]
-            rows = rows.assign(chance=chances).astype({"confidence": float})
+            rows = rows[is_wanted].dropna(subset=["label", "predicted"]).map(from_text, na_action="ignore")
+            rows = rows.astype({"confidence": float}).assign(chance=0.0)
+            for label, own in rows.groupby("label"):
+                rows.loc[own.index, "chance"] = probabilities_of(own, [str(label)])[:, 0]
         except (ValueError, KeyError) as error:
             raise InputError(f"{path} is damaged.") from error
         accuracy = (rows["label"] == rows["predicted"]).groupby([rows["task"], rows["variant"]]).mean()

@@ -7,6 +7,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from mozzie.scoring.outcomes import UNSEEN_SITE, Classes
+from mozzie.scoring.probabilities import is_packed, probabilities_of, probability_columns
 
 _LOG_TEMPERATURE_LIMIT = 4.0
 
@@ -40,10 +41,11 @@ def pool_temperatures(predictions: pd.DataFrame, classes: Classes) -> tuple[pd.D
     if "temperature" not in table or table["temperature"].isna().any():  # Fits of format 1 did not record it.
         return table, {}
     for task, rows in table[table["level"] != UNSEEN_SITE].dropna(subset="confidence").groupby("task"):
-        columns = [f"p_{name}" for name in classes[str(task)]]
+        names = classes[str(task)]
         pooled[str(task)] = mean = float(np.exp(np.log(rows.groupby("fold")["temperature"].first()).mean()))
-        odds = rows[columns].to_numpy(float) ** (rows[["temperature"]].to_numpy(float) / mean)
+        odds = probabilities_of(rows, names) ** (rows[["temperature"]].to_numpy(float) / mean)
         chances = odds / odds.sum(axis=1, keepdims=True)
-        table.loc[rows.index, [*columns, "confidence"]] = np.column_stack([chances, chances.max(axis=1)])
-        table.loc[rows.index, "temperature"] = mean
+        columns = probability_columns(names, chances, packed=bool(is_packed(rows).any()))
+        for name, column in (columns | {"confidence": chances.max(axis=1), "temperature": mean}).items():
+            table.loc[rows.index, name] = column
     return table, pooled

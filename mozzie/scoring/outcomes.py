@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from mozzie.scoring.probabilities import probabilities_of
 from mozzie.scoring.resampling import Groups
 
 type Classes = Mapping[str, Sequence[str]]
@@ -94,7 +95,7 @@ def _read(variant: str, task: str, level: str, rows: pd.DataFrame, known: Sequen
     label, predicted, reported = (
         pd.Index(classes).get_indexer(pd.Index(rows[c])) for c in ("label", "predicted", "reported")
     )
-    probabilities = rows.reindex(columns=[f"p_{name}" for name in classes]).to_numpy(float, na_value=0.0)
+    probabilities = probabilities_of(rows, classes)
     confidence, cutoff = (rows[column].to_numpy(float, na_value=0.0) for column in ("confidence", "cutoff"))
     return Outcomes(variant, task, level, classes, rows, label, predicted, reported, confidence, cutoff, probabilities)
 
