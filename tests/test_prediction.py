@@ -1,6 +1,7 @@
 """`predict`, on a model that needs no training."""
 
 import io
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 from colours import SPECIES, colour_model, picture
 from PIL import Image, ImageFilter
+from tiny import run
 
 import mozzie
 from mozzie.detection.detector import Detector
@@ -174,3 +176,18 @@ def test_an_installed_gpu_provider_goes_first(monkeypatch):
     monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *_, providers: asked.extend(providers))
     mozzie.load("model")
     assert [name for name, _ in asked] == ["CUDAExecutionProvider", "CPUExecutionProvider"]
+
+
+def test_a_name_that_is_not_utf8_is_answered_or_refused_by_name(capsys):
+    odd = Path("classes/Culex", os.fsdecode(b"caf\xe9.png"))
+    odd.parent.mkdir(parents=True)
+    shutil.copy("field/2.png", odd)
+    shown = r"classes/Culex/caf\udce9.png"
+    assert mozzie.load("model").predict("classes")["file"].tolist() == [shown]
+    for out in "a.csv", "a.xlsx":
+        assert mozzie.predict("model", ["classes"], out) == {"ok": 1}
+    for call in lambda: mozzie.check("classes"), lambda: mozzie.review("model", "classes"):
+        with pytest.raises(InputError, match=r"udce9\.png is not UTF-8"):
+            call()
+    assert run("check", shutil.copytree("field", os.fsdecode(b"f\xe9"))) == 2
+    assert r"f\udce9/0.png is not UTF-8" in capsys.readouterr().err

@@ -7,7 +7,7 @@ import typer
 
 from mozzie.cli import answers, data, detectors, field, studies, videos
 from mozzie.environment import collect_garbage_rarely
-from mozzie.errors import InputError, StudyError
+from mozzie.errors import InputError, StudyError, utf8_names
 
 app = typer.Typer(
     help="Mosquito imaging experiments: photos (vectorbrain) and videos (dengue).",
@@ -43,7 +43,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may not fit the terminal's encoding.
     try:
-        app(arguments, prog_name="mozzie")
+        with utf8_names():
+            app(arguments, prog_name="mozzie")
     except Exception as error:
         import traceback
 

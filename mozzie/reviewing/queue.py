@@ -11,7 +11,7 @@ import pandas as pd
 from mozzie.config.data import DataSettings, Task
 from mozzie.config.documents import validate
 from mozzie.config.experiment import merge, nest
-from mozzie.errors import InputError
+from mozzie.errors import InputError, utf8_names
 from mozzie.files import require_folder, write_text
 from mozzie.media.finding import TABLE_SUFFIXES
 from mozzie.outputs import replacing
@@ -106,7 +106,8 @@ def _items(sources: Sequence[Path], card: Card, reading: DataSettings) -> Iterab
             items += items_in(read_samples(source, reading, labelled=False))
         else:
             items += gather_items(source, card)
-    return {(path_of(item).resolve(), item.box): item for item in items}.values()
+    with utf8_names():  # Before an expert labels a photo that `train` could not read.
+        return {(str(path_of(item).resolve()).encode(), item.box): item for item in items}.values()
 
 
 def _write(entries: Sequence[Entry], tasks: Sequence[TaskCard], selection: str, out: Path) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mozzie.config.data import BOX_COLUMNS
-from mozzie.errors import InputError
+from mozzie.errors import InputError, escaped
 from mozzie.scoring.guard import Batch, Likeness
 from mozzie.serving.card import Card
 from mozzie.serving.decision import decide, usable
@@ -61,7 +61,8 @@ class Answers:
         return (pickle.load(self._file) for _ in range(self._count))
 
     def row_of(self, seen: Observation) -> Row:
-        row = {"file": seen.item.name, "detail": seen.detail} | ({"insect": seen.insect} if seen.insect else {})
+        row: Row = {"file": escaped(seen.item.name), "detail": escaped(seen.detail)}
+        row |= {"insect": seen.insect} if seen.insect else {}
         return row | dict(zip(BOX_COLUMNS, seen.box or (), strict=False)) | self._row([seen])
 
     def _row(self, observations: Sequence[Observation]) -> Row:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mozzie.errors import InputError
+from mozzie.errors import InputError, escaped
 from mozzie.files import atomic, require_folder
 from mozzie.outputs import replacing
 from mozzie.parallel import in_threads
@@ -115,7 +115,7 @@ def _located(rows: Iterable[Row], column: str, folder: Path, statuses: Counter[s
         statuses[row["status"]] += 1
         path = Path(row["sources"][0]).absolute()
         reachable = path.anchor == folder.anchor  # No relative path leads to another drive.
-        yield row | {column: Path(os.path.relpath(path, folder) if reachable else path).as_posix()}
+        yield row | {column: escaped(Path(os.path.relpath(path, folder) if reachable else path).as_posix())}
 
 
 def _annotate(answers: Answers, drawings: Mapping[str, Path]) -> None:
@@ -136,7 +136,7 @@ def _write_rows(rows: Iterable[Row], columns: Sequence[str], path: Path) -> None
 
         write_table(pd.DataFrame(list(rows), columns=list(columns)), path)
         return
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
         writer.writerow(map(as_text, columns))
         for row in rows:

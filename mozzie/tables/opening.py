@@ -9,7 +9,7 @@ from typing import Literal
 import pandas as pd
 
 from mozzie.config.data import DataSettings
-from mozzie.errors import InputError
+from mozzie.errors import InputError, utf8_names
 from mozzie.media.finding import PHOTO_SUFFIXES, SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.outputs import written_in
 from mozzie.tables.boxes import box_form
@@ -40,6 +40,7 @@ def media_of(data: Path, settings: DataSettings | None = None) -> Literal["photo
     return _most_of(table.head(100).to_numpy().ravel().tolist()) or by_header
 
 
+@utf8_names()
 def open_data(data: Path | Sequence[Path], settings: DataSettings, notes: Notes, *, labelled: bool) -> list[Listing]:
     """A listing for each of DATA. Only if `labelled` must the files exist."""
     given = dict.fromkeys(map(_standing_for, [data] if isinstance(data, Path) else data))
