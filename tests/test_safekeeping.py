@@ -44,16 +44,21 @@ def test_a_study_does_not_start_over_a_users_file(photos, name, tmp_path):
     assert (tmp_path / name).read_text() == "mine"
 
 
-def test_training_again_keeps_the_users_files_and_no_shared_file_holds_a_path(photos, tmp_path, capsys):
-    table, out = pd.read_csv(photos), tmp_path / "out"
-    table.assign(image=f"{photos.parent}/" + table["image"]).to_csv(tmp_path / "labels.csv", index=False)
-    call = "train", "vectorbrain", tmp_path / "labels.csv", "--out", out, *BRIEF
+def test_training_again_keeps_the_users_files_and_no_shared_file_holds_a_path(photos, tmp_path, capsys, monkeypatch):
+    home, out = shutil.copytree(photos.parent, tmp_path / "o'brien"), tmp_path / "out"
+    monkeypatch.setattr(Path, "home", lambda: home)
+    table = pd.read_csv(photos).drop(columns="specimen")  # So that groups are named after files.
+    table.assign(image=f"{home}/" + table["image"]).to_csv(home / "labels.csv", index=False)
+    call = "train", "vectorbrain", home / "labels.csv", "--out", out, *BRIEF, "--set", "slice_by=group"
     assert run(*call) == 0
     (out / "model/notes.txt").write_text("mine")
     assert run(*call, "--variant", "full") == 0
     assert (out / "model/notes.txt").read_text() == "mine"
     assert "taken for" in (out / "report.html").read_text()
-    assert not any(str(photos.parent) in (out / name).read_text() for name in ("report.html", "holdout.csv"))
+    assert "By group" in (out / "report.html").read_text()
+    shared = out / "report.html", out / "results.csv", *out.glob("table.*"), *out.glob("model/*")
+    assert not [path.name for path in shared if b"brien" in path.read_bytes()]
+    assert str(tmp_path) not in (out / "holdout.csv").read_text()
     assert all((out / name).is_file() for name in pd.read_csv(out / "holdout.csv")["image"])
 
     other = shutil.copytree(out / "model", tmp_path / "other")
@@ -70,6 +75,9 @@ def test_training_again_keeps_the_users_files_and_no_shared_file_holds_a_path(ph
         ("/home/ann b/1.jpg", "1.jpg"),
         (r"C:\Users\Ann\1.jpg", "1.jpg"),
         ("such as 'x/1.jpg' at /home/ann/x/1.jpg.", "such as 'x/1.jpg' at 1.jpg."),
+        ("'/home/o'brien/site=a//1.jpg' is a copy", "'1.jpg' is a copy"),
+        ("s3://ann/1.jpg", "1.jpg"),
+        ("first_set=/home/ann/model", "first_set=model"),
         ("Culex/1.jpg and 3 mm/s", "Culex/1.jpg and 3 mm/s"),
     ],
 )

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -103,9 +104,7 @@ def _report(
         for task, own in study.dataset_of(settings).samples.classes.items():
             classes[task] = list(dict.fromkeys([*classes.get(task, ()), *own]))
     folds = f"{len(study.folds_of(experiment.settings[featured]))} of {len(study.dataset.folds)} folds"
-    names = ", ".join(
-        path.resolve().name if path.is_dir() else "/".join(path.resolve().parts[-2:]) for path in data_paths(study.data)
-    )
+    names = ", ".join(_name_of(path.resolve()) for path in data_paths(study.data))
     return Report(
         experiment.name,
         predictions,
@@ -121,6 +120,12 @@ def _report(
         vote=voting,
         rules=evidence[featured].ruling.rules,
     )
+
+
+def _name_of(data: Path) -> str:
+    """Most tables are called `labels`, so their folder is named too, unless it is named after its owner."""
+    parts = data.parts[-1:] if data.is_dir() else data.parts[1:][-2:]
+    return "/".join(part for part in parts if part != Path.home().name) or "the home folder"
 
 
 def evidence_of(study: Study, name: str, predictions: pd.DataFrame) -> Evidence:

@@ -12,7 +12,7 @@ from mozzie.report import ablation, answering, figures
 from mozzie.report.charts import Chart, strips
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
-from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval
+from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval, without_folders
 from mozzie.scoring import ALPHA
 from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes
 from mozzie.scoring.results import score_by, slice_name
@@ -145,7 +145,7 @@ def _slice_table(report: Report, outcomes: Outcomes, column: str) -> Table:
     accuracy, f1 = (results.xs((outcomes.level, metric)) for metric in ("accuracy", "macro_f1"))
     bars = [(value, low, high) for value, low, high in accuracy[["value", "low", "high"]].to_numpy()]
     rows = [
-        [value, f"{sizes[value]:,}", with_interval(bar), points([macro])]
+        [without_folders(value), f"{sizes[value]:,}", with_interval(bar), points([macro])]
         for value, bar, macro in zip(accuracy.index, bars, f1["value"], strict=True)
     ]
     caption = f"The {_MAX_SLICES} most common of {len(sizes):,} values." if len(sizes) > _MAX_SLICES else ""
