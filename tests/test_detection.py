@@ -5,12 +5,14 @@ import sys
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from tiny import run
 
 from mozzie.config.data import DataSettings
 from mozzie.config.detection import DetectorSettings
+from mozzie.config.loading import load_experiment
 from mozzie.detection.annotations import read_annotations
 from mozzie.detection.boxes import overlaps
 from mozzie.detection.detector import Detector, Finder
@@ -96,6 +98,14 @@ def test_augmented_boxes_stay_on_their_insect(tmp_path):
     shares = np.bincount(np.minimum(counts, 2)) / 200
     assert shares == pytest.approx([0.1, 0.78, 0.12], abs=0.06)
     assert min(lengths) < 20 < 80 < max(lengths)
+
+
+def test_a_detector_hears_nothing_of_tasks(photos, tmp_path):
+    table = pd.read_csv(photos).drop(columns="sex").assign(species="Culex", abdomen="N/A")
+    table.loc[0, ["cx", "cy", "w", "h"]] = None
+    table.assign(image=f"{photos.parent}/" + table["image"]).to_csv(tmp_path / "boxes.csv", index=False)
+    notes = read_annotations(tmp_path / "boxes.csv", load_experiment("vectorbrain").base).notes
+    assert notes == ("Left out 1 row with no box.",)
 
 
 def test_a_bad_yolo_label_is_named(tmp_path):

@@ -55,6 +55,7 @@ def test_every_variant_runs(other_photos, trained, tmp_path, capsys):
     )
     settings = options(PHOTO, max_folds=1, first_set=str(trained), score_pipeline=False)
     assert run("ablate", experiment, data, "--out", out, "--only", ",".join(VARIANTS), *settings) == 0
+    assert [(folder / "samples.png").exists() for folder in (out, trained)] == [False, True]
 
     results, printed = pd.read_csv(out / "results.csv"), capsys.readouterr().out
     assert set(results["variant"]) == {*VARIANTS, "background_only", "majority"}

@@ -19,7 +19,7 @@ from mozzie.terminal import say
 from mozzie.tracking.drawing import save_picture
 
 
-def illustrations(study: Study, report: Report, featured: str) -> dict[str, Any]:
+def illustrations(study: Study, report: Report, featured: str, ships: bool) -> dict[str, Any]:
     """Fields for `Report`."""
     names = list(report.variants["variant"])
     settings = study.experiment.settings[featured]
@@ -27,7 +27,9 @@ def illustrations(study: Study, report: Report, featured: str) -> dict[str, Any]
     fields: dict[str, Any] = {"galleries": [], "extra_tables": _published(study, names) | _detectors(study)}
     if inputs.level != "video":
         fields |= {"galleries": [sample_gallery(inputs)], "picture_of": picture_finder(inputs)}
-    if settings.media == "photos":
+    # A detector that nothing else needs is not worth training for a picture.
+    is_scored = (report.predictions["level"] == "pipeline").any()
+    if settings.media == "photos" and (ships or is_scored or inputs.rows["cx"].isna().any()):
         _draw_finds(study, settings)
     if curve := study.folder.result(featured, 0).summary.get("learning_curve"):
         fields["learning_curve"] = pd.DataFrame(curve)

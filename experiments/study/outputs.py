@@ -58,7 +58,7 @@ def write_outputs(
 
             if "splits.csv" in study.outputs:
                 write_table(splits_table(study.dataset.rows, study.dataset.folds), out / "splits.csv")
-            report = replace(report, **illustrations(study, report, featured))
+            report = replace(report, **illustrations(study, report, featured, ships=bool(train)))
             write_results(report, out)
             _log(study, report)
             study.folder.update(reported=stamp)

@@ -31,7 +31,8 @@ def read_annotations(data: Path, settings: DataSettings) -> Samples:
         return inspect_files(Samples("videos", rows, {}))
     notes = Notes()
     listings = open_data(data, settings, notes, labelled=False)
-    samples, (columns, paths, all_boxed) = samples_from(listings, settings, notes, labelled=False), listings[0]
+    samples = samples_from(listings, settings, notes, labelled=False, for_tasks=False)
+    columns, paths, all_boxed = listings[0]
     rows = samples.rows
     if samples.media == "videos":
         if not any(columns.has(name) for name in ("cx", "left", "frame")):

@@ -67,11 +67,14 @@ def read_samples(data: Path | Sequence[Path], settings: DataSettings, *, labelle
     return samples_from(open_data(data, settings, notes, labelled=labelled), settings, notes, labelled=labelled)
 
 
-def samples_from(listings: Sequence[Listing], settings: DataSettings, notes: Notes, *, labelled: bool) -> Samples:
+def samples_from(
+    listings: Sequence[Listing], settings: DataSettings, notes: Notes, *, labelled: bool, for_tasks: bool = True
+) -> Samples:
+    """A reader that is not `for_tasks`, as a detector is not, gets no notes on labels."""
     _refuse_our_names(settings)
-    tables = [listing.columns for listing in listings]
+    tables, on_labels = [listing.columns for listing in listings], notes if for_tasks else Notes()
     parts = [
-        _rows_of(listing, settings, notes, labelled).assign(table=number) for number, listing in enumerate(listings, 1)
+        _rows_of(listing, settings, on_labels, labelled).assign(table=number) for number, listing in enumerate(listings, 1)
     ]
     rows = pd.concat(parts, ignore_index=True)
     tasks = [name for name in settings.task_names if name in rows]
@@ -79,17 +82,17 @@ def samples_from(listings: Sequence[Listing], settings: DataSettings, notes: Not
         rows["file"] = unique_names(rows)
         for name in tasks:  # Once more, so that the tables share their spellings.
             cells = rows[name].fillna("")
-            rows[name] = read_labels(name, cells, cells == "", settings.tasks.get(name, Task()), notes)
+            rows[name] = read_labels(name, cells, cells == "", settings.tasks.get(name, Task()), on_labels)
     rows = rows.assign(**_descriptions(tables, rows, settings))
     rows["unit"], rows["group"], marks = group_rows(tables, rows, tasks, settings, notes)
     if labelled:
         rows = _without_repeats(tables, rows, notes)
     if len(parts) > 1:
         rows = merge_repeats(tables, rows, tasks, notes)
-    rows = _with_rules(rows, tasks, settings, notes)
-    found = _labelled_tasks(tables, rows, settings, notes, labelled)
+    rows = _with_rules(rows, tasks, settings, on_labels)
+    found = _labelled_tasks(tables, rows, settings, on_labels, labelled)
     rows = rows.drop(columns=[name for name in tasks if name not in found]).reset_index(drop=True)
-    _note_weak_labels(rows, found, notes)
+    _note_weak_labels(rows, found, on_labels)
     if any(_holds(each, "source", ["simulated"]) for each in tables):
         marks.append("simulated")
     if all(_holds(each, "selection", ["picked", "suspect"]) for each in tables):
