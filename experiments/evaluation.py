@@ -126,9 +126,9 @@ def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
     if not seen.any():
         return samples
     kin = "specimen" if samples.media == "photos" else "cohort"
-    more = (related & ~files).sum()
+    more = samples.count_files(related)
     others = f", and the {kin} of {more:,} more" if more else ""
-    found = f"Training saw {files.sum():,} of these files or their copies{others}."
+    found = f"Training saw {samples.count_files(files):,} of these files or their copies{others}."
     if keep:
         marked = replace(samples, marks=(*samples.marks, "seen in training"))
         return _noted(marked, f"{found} They are scored all the same, so the scores are too high for new data.")

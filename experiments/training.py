@@ -111,4 +111,4 @@ def _ship(study: Study, name: str, report: Report) -> None:
 
 
 def _count(rows: pd.DataFrame) -> dict[str, int]:
-    return {"files": len(rows), "groups": int(rows["group"].nunique())}
+    return {"files": int(rows["path"].nunique()), "groups": int(rows["group"].nunique())}

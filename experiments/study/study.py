@@ -99,7 +99,7 @@ class Study:
     @cached_property
     def notes(self) -> list[str]:
         notes = [*self.dataset.samples.notes, *self.dataset.notes(self.experiment.base)]
-        if searched := int(self.dataset.searched.sum()):
+        if searched := self.dataset.samples.count_files(self.dataset.searched):
             notes.append(f"A search chose these settings on {searched:,} of the files, so those are never tested on.")
         return notes
 

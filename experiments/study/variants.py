@@ -19,6 +19,7 @@ from mozzie.experiments.study.study import Study
 from mozzie.experiments.study.trial_store import Parameters, VariantTrials
 from mozzie.serving.card import CARD, find_model
 from mozzie.serving.seen import overlap, seen_by
+from mozzie.tables.samples import Samples
 
 
 def run_variants(study: Study, names: Sequence[str], featured: Sequence[str], ships: bool = False) -> list[str]:
@@ -74,11 +75,11 @@ def warm_start_folder(study: Study, settings: Settings) -> Path | None:
     given, samples = Path(settings.first_set), study.dataset_of(settings).samples
     if (given / CARD).exists() or (given / "model" / CARD).exists():
         folder = find_model(given)
-        _refuse_overlap(given, *seen_by(folder, samples))
+        _refuse_overlap(given, samples, *seen_by(folder, samples))
         return folder.resolve()
     first = settings.model_copy(update={"warm_start": False, "splits_from": None, "searched": (), "group_by": ()})
     dataset = open_dataset(given, first, study.stopwatch)
-    _refuse_overlap(given, *overlap(dataset.samples, samples))
+    _refuse_overlap(given, samples, *overlap(dataset.samples, samples))
     name = f"first_set-{dataset.fingerprint[:8]}"
     study.folder.admit(name, first)
     folder = study.folder.path / name
@@ -88,12 +89,12 @@ def warm_start_folder(study: Study, settings: Settings) -> Path | None:
     return folder
 
 
-def _refuse_overlap(given: Path, files: NDArray[np.bool_], related: NDArray[np.bool_]) -> None:
+def _refuse_overlap(given: Path, samples: Samples, files: NDArray[np.bool_], related: NDArray[np.bool_]) -> None:
     if files.any() or related.any():
         raise InputError(
-            f"{given} has seen {files.sum():,} of these files, and the specimen or cohort of {related.sum():,} more, "
-            "so a warm start from it would leak their labels. To learn from old and new data together, give `train` "
-            "both tables and no warm start."
+            f"{given} has seen {samples.count_files(files):,} of these files, and the specimen or cohort of "
+            f"{samples.count_files(related):,} more, so a warm start from it would leak their labels. To learn from "
+            "old and new data together, give `train` both tables and no warm start."
         )
 
 

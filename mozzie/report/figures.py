@@ -59,7 +59,7 @@ def reliability(outcomes: Outcomes) -> Chart:
     ranked = answered[outcomes.confidence[answered].argsort()]
     bins = [rows for rows in np.array_split(ranked, min(10, len(ranked) // 20 + 1)) if len(rows)]
     means = [outcomes.confidence[rows].mean() for rows in bins], [outcomes.correct[rows].mean() for rows in bins]
-    curves = {f"{outcomes.level}s, in bins of equal count": means}
+    curves = {f"{outcomes.things}, in bins of equal count": means}
     caption = "Whether confidence can be taken at its word. Below the dotted line, the model is too sure."
     labels = "confidence (%)", "accuracy (%)"
     return lines("Calibration", caption, curves, labels, shares="xy", diagonal=True, dots=curves)

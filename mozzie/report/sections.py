@@ -85,7 +85,7 @@ def _task(report: Report, task: str) -> Section:
     first, *others = (each for each in candidates if each.variant == variant)
     return Section(
         task,
-        f"How '{variant}' did on {len(first.label):,} {first.level}s from {first.groups.count:,} groups.",
+        f"How '{variant}' did on {len(first.label):,} {first.things} from {first.groups.count:,} groups.",
         [
             *(_slice_table(report, each, "site") for each in others if each.level == UNSEEN_SITE),
             _class_table(report, first),

@@ -56,8 +56,8 @@ class Run:
 
 def suspects(run: Run, samples: Samples, tasks: Sequence[TaskCard], budget: int) -> list[Entry]:
     predictions = run.predictions()
-    if len(tested := predictions.drop_duplicates(["file", "unit"])) < len(samples.rows):
-        say(f"The run tested {len(tested):,} of the {len(samples.rows):,} photos. The others cannot be judged.")
+    if (tested := predictions["file"].nunique()) < (photos := samples.rows["file"].nunique()):
+        say(f"The run tested {tested:,} of the {photos:,} photos. The others cannot be judged.")
     names = [task.name for task in tasks]
     present = samples.rows.assign(item=pd.Series(items_in(samples), dtype=object))
     present = present.melt(["file", "unit", "item"], names, "task", "present")

@@ -55,7 +55,7 @@ def percent(share: float) -> str:
 def _performance(outcomes: Outcomes) -> Iterator[Finding]:
     scores = {metric: numbers for metric, *numbers in scores_of(outcomes)}
     accuracy, low, high = scores["accuracy"]
-    test, task, rows = against_chance(outcomes), outcomes.task, f"{outcomes.level}s"
+    test, task, rows = against_chance(outcomes), outcomes.task, outcomes.things
     result = (
         f"{percent(accuracy)} of {len(outcomes.label):,} {rows} right (95 % interval {100 * low:.1f} to "
         f"{100 * high:.1f}), where always naming the largest class gives {percent(test.largest_class)}"
@@ -89,7 +89,7 @@ def _background(control: Mapping[str, Outcomes]) -> Iterator[Finding]:
     harmless: list[str] = []
     for each, test, predicts in _control_tests(control):
         (telling if predicts else harmless).append(
-            f"{each.task} ({percent(test.accuracy)} of {each.level}s right, where chance gives {percent(test.chance)} "
+            f"{each.task} ({percent(test.accuracy)} of {each.things} right, where chance gives {percent(test.chance)} "
             f"and the largest class {percent(test.largest_class)})"
         )
     if telling:

@@ -40,9 +40,11 @@ class Outcomes:
     def correct(self) -> np.ndarray:
         return np.asarray(self.predicted == self.label)
 
-    @property
+    @cached_property
     def things(self) -> str:
         """What its rows are called."""
+        if self.level not in ("frame", *_UNIT_LEVEL.values()) and self.rows["file"].duplicated().any():
+            return "insects"
         return "files" if self.level in (UNSEEN_SITE, "pipeline") else f"{self.level}s"
 
     @property

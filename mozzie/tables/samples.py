@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mozzie.config.data import BOX_COLUMNS, DataSettings, Task
 from mozzie.errors import InputError
@@ -50,6 +52,10 @@ class Samples:
     notes: tuple[str, ...] = ()  # Sentences for the terminal.
     tables: tuple[Path | None, ...] = ()  # None for a folder.
     by_file: bool = False  # Whether `group_by` asks for a split by file.
+
+    def count_files(self, chosen: NDArray[np.bool_]) -> int:
+        """Among the `chosen` rows. A photo with several boxes counts once."""
+        return self.rows["path"][chosen].nunique()
 
     def place(self, position: int) -> str:
         """Where a table names a sample, as the start of a message."""
