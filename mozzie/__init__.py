@@ -32,11 +32,11 @@ _HOMES = {
 __all__ = ["InputError", "StudyError", "load"]
 
 
-def load(folder: str | Path) -> Model:
+def load(folder: str | Path, detector: str | Path | None = None) -> Model:
     """Open a model folder for prediction. This imports no torch."""
     from mozzie.serving.model import Model
 
-    return Model(folder)
+    return Model(folder, detector)
 
 
 def __getattr__(name: str) -> Any:

@@ -81,13 +81,14 @@ def test_each_model_votes_or_averages_as_it_was_told(monkeypatch):
     assert accuracy.to_dict() == {"model": 0, "against": 1}
 
 
-def test_a_photo_with_several_boxes_is_one_file_and_several_insects(capsys):
+def test_a_photo_with_several_boxes_is_one_file_and_several_insects(capsys, monkeypatch):
+    reports = []
+    monkeypatch.setattr("mozzie.report.page.write_report", lambda report, _: reports.append(report))
     table = pd.concat(map(pd.read_csv, ["labels.csv", "learnt.csv"]))
     pd.concat(table.assign(cx=cx, cy=0.5, w=0.5, h=1.0) for cx in (0.25, 0.75)).to_csv("boxes.csv", index=False)
     mozzie.evaluate(model("new"), "boxes.csv", "out")
-    printed = " ".join(capsys.readouterr())
-    assert "Training saw 1 of these files or their copies." in printed
-    assert "of 72 insects right" in printed
+    assert "Training saw 1 of these files or their copies." in capsys.readouterr().err
+    assert "of 72 insects right" in reports[0].findings[0].text
 
 
 def test_a_users_results_are_not_replaced():

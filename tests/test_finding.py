@@ -132,6 +132,7 @@ def test_a_finder_is_trained_on_guesses_that_fit_the_insects(learn):
     ("case", "reason", "trained"),
     [
         ({"length": 385}, "fill the photos", 0),
+        ({"length": 385, "from_crops": True, "recall": 0.3}, "missed too many", 1),
         ({"length": 280, "solid": True}, "no single insect", 0),
         ({"length": 100, "pretrained": False}, "pretrained=false", 0),
         ({"length": 100, "recall": 0.3}, "missed too many", 1),

@@ -154,6 +154,17 @@ def test_a_tables_boxes_are_used_and_with_detect_its_photo_is_searched_once():
 
 
 @pytest.mark.usefixtures("sheet")
+def test_a_model_without_a_detector_says_what_it_counts_and_reads_a_sheet_with_a_given_one(capsys):
+    call = "predict", "model", "sheet.png", "--out", "a.csv", "--counts", "c.csv"
+    assert run(*call) == 0
+    assert "each photo counts as one insect" in capsys.readouterr().err
+    assert run(*call, "--per", "insect", "--detector", "finding/detector") == 0
+    assert pd.read_csv("a.csv")["species"].tolist() == list(SPECIES)
+    with pytest.raises(InputError, match="a detector itself"):
+        mozzie.load("finding/detector", detector="finding/detector")
+
+
+@pytest.mark.usefixtures("sheet")
 def test_a_detectors_folder_counts_insects():
     assert mozzie.predict("finding/detector", ["sheet.png"], "a.csv", counts="c.csv", annotate="drawn") == {"ok": 3}
     assert {"cx", "cy", "w", "h"} <= set(pd.read_csv("a.csv"))

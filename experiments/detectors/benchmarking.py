@@ -165,7 +165,7 @@ def _detector_folder(
         return fit_detector(train, val, settings, seed, pretrained=pretrained)
     if media == "videos":
         return bootstrap_detector([Path(path) for path in train["path"]], settings, seed)
-    folder, reason = learn_finder(train, settings, pretrained)
+    folder, reason = learn_finder(train, settings, pretrained, from_crops=True)
     if not folder:
         raise InputError(f"The photos have no boxes, and {reason}. Draw boxes on some of them to train a detector.")
     say(f"The photos have no boxes, so {reason}.")

@@ -27,8 +27,13 @@ class Finding(NamedTuple):
     reason: str
 
 
-def learn_finder(rows: pd.DataFrame, settings: DetectorSettings, pretrained: bool = True) -> Finding:
-    """Learn from a sample of the rows' photos, by `path` and `digest`."""
+def learn_finder(
+    rows: pd.DataFrame, settings: DetectorSettings, pretrained: bool = True, *, from_crops: bool = False
+) -> Finding:
+    """Learn from a sample of the rows' photos, by `path` and `digest`.
+
+    Photos that are crops already gain nothing by a finder. One that is learnt `from_crops` serves for sheets.
+    """
     if not pretrained:
         return Finding(None, "pretrained=false rules out the encoder that guesses them")
     # Digests are as good as random, so the first few are a fair sample, whatever the table's order.
@@ -38,7 +43,9 @@ def learn_finder(rows: pd.DataFrame, settings: DetectorSettings, pretrained: boo
         return Finding(None, f"a finder is learnt from {_SAMPLE} photos or more")
     paths, digests = [Path(path).absolute() for path in photos["path"]], photos["digest"].tolist()
     folder = cached_folder(
-        "guesses", [RECIPE, digests], lambda draft: (draft / "boxes.json").write_text(json.dumps(_guesses(paths)))
+        "guesses",
+        [RECIPE, digests, from_crops],
+        lambda draft: (draft / "boxes.json").write_text(json.dumps(_guesses(paths, from_crops))),
     )
     guesses = json.loads((folder / "boxes.json").read_bytes())
     if "boxes" not in guesses:
@@ -58,7 +65,7 @@ def learn_finder(rows: pd.DataFrame, settings: DetectorSettings, pretrained: boo
     return Finding(finder, f"a finder was learnt from {len(items)} of the photos")
 
 
-def _guesses(paths: list[Path]) -> dict[str, Any]:
+def _guesses(paths: list[Path], from_crops: bool) -> dict[str, Any]:
     from mozzie.experiments.detectors.guessing import BoxGuesser
 
     guesser, sample = BoxGuesser(), paths[:_SAMPLE]
@@ -66,7 +73,7 @@ def _guesses(paths: list[Path]) -> dict[str, Any]:
     if np.isnan(areas).mean() > 0.5:
         return {"reason": "no single insect stands out in the photos"}
     small = np.median([max(photo_size(path)) for path in sample]) <= _SMALL_PHOTO
-    if np.nanquantile(areas, 0.3) >= (_FILLED_IF_SMALL if small else _FILLED):
+    if not from_crops and np.nanquantile(areas, 0.3) >= (_FILLED_IF_SMALL if small else _FILLED):
         return {"reason": "the insects fill the photos already"}
     boxes = guesser.boxes(paths)
     if np.isnan(boxes[:, 0]).mean() > 0.5:

@@ -16,6 +16,7 @@ def predict(
     out: Annotated[Path, Option(help="The table to write.")],
     per: Annotated[str, Option(help="A row per file, specimen, insect or frame.")] = "file",
     detect: Annotated[bool, Option("--detect", help="Use the detector even where the table has boxes.")] = False,
+    detector: Annotated[Path | None, Option(help="A detector's folder, in place of the model's own.")] = None,
     counts: Annotated[Path | None, Option(help="Also write counts by class to this table.")] = None,
     count_by: Annotated[str, Option(metavar="C1,C2", help="Also count by these: site,date:week or date:month.")] = "",
     verified: Annotated[Path | None, Option(help="Experts' labels for a random sample, to correct the counts.")] = None,
@@ -23,7 +24,7 @@ def predict(
     assignments: Set = None,
 ) -> None:
     """Answer for new photos or videos."""
-    options = {"per": per, "detect": detect, "annotate": annotate}
+    options = {"per": per, "detect": detect, "detector": detector, "annotate": annotate}
     options |= {"counts": counts, "count_by": names_in(count_by), "verified": verified}
     mozzie.predict(model, inputs, out, overrides=overrides_of(assignments), **options)
 

@@ -9,9 +9,7 @@ import pandas as pd
 MISSING = "-"
 _NUMERIC = re.compile(r"[-+<]?[\d,.:]*%?( \(.*\))?( ± [\d.]+)?")
 # A folder's name may hold spaces, and between letters an apostrophe or an equals sign.
-_FOLDERS = re.compile(
-    r"""(?:^|(?<=[\s('"=]))(?:\w+:|~)?[/\\]+(?=\S)(?:(?:[^/\\\n'"=]|(?<=\w)['=](?=\w))+[/\\]+)+"""
-)
+_FOLDERS = re.compile(r"""(?:^|(?<=[\s('"=]))(?:\w+:|~)?[/\\]+(?=\S)(?:(?:[^/\\\n'"=]|(?<=\w)['=](?=\w))+[/\\]+)+""")
 _MARKDOWN = {ord(sign): f"\\{sign}" for sign in "\\`*_[]|~$#"} | str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 _LATEX = {ord(sign): f"\\{sign}" for sign in "&%$#_{}"} | str.maketrans(
     {

@@ -1,7 +1,7 @@
 """Where the predictions table keeps class probabilities.
 
-A task's columns `p_<class>` are blank on all other tasks' rows, so they would make the table grow with the square of the
-number of tasks. Only the first few tasks have them. The others share one column, with a JSON object in each cell.
+A task's columns `p_<class>` are blank on all other tasks' rows, so they would make the table grow with the square of
+the number of tasks. Only the first few tasks have them. The others share one column, with a JSON object in each cell.
 """
 
 import json

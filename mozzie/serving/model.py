@@ -29,15 +29,20 @@ _BATCH = 8
 
 
 class Model:
-    """A model folder, or a detector's, which finds insects and has no task. Threads may share it."""
+    """A model folder, or a detector's, which finds insects and has no task. Threads may share it.
 
-    def __init__(self, folder: str | Path) -> None:
+    `detector` is the folder of one to use in place of the model's own.
+    """
+
+    def __init__(self, folder: str | Path, detector: str | Path | None = None) -> None:
         self.folder = Path(folder)
         # [classes, width]. If set, a CLIP model answers by these embeddings of other prompts.
         self.prompt_vectors: NDArray[np.float32] | None = None
         self.detector: Detector | None
         # A thread per file is faster than several threads on one, and decoding overlaps for free.
         if (self.folder / INFO).is_file():
+            if detector:
+                raise InputError(f"{folder} is a detector itself. --detector goes with a model that classifies.")
             self.detector = Detector(self.folder, threads=1)
             self.card = Card.of_detector(self.detector.info)
             return
@@ -45,7 +50,10 @@ class Model:
         self.card = read_card(self.folder)
         self.novelty = read_novelty(self.folder / NOVELTY)
         self._session = open_graph(self.folder / GRAPH, threads=1)
-        self.detector = Detector(self.folder / DETECTOR, threads=1) if self.card.has_detector else None
+        self.card = self.card.model_copy(update={"has_detector": self.card.has_detector or bool(detector)})
+        self.detector = Detector(detector or self.folder / DETECTOR, threads=1) if self.card.has_detector else None
+        if detector and self.detector and (self.detector.info.tiled or self.card.media != "photos"):
+            raise InputError("--detector takes a detector for photos, and goes with a model for photos.")
 
     def predict(self, inputs: Given | Iterable[Given], *, per: str = "file", detect: bool = False) -> pd.DataFrame:
         """A row `per` file, specimen, insect or frame of files, folders, tables, bytes, PIL images or RGB arrays.
@@ -81,7 +89,10 @@ class Model:
         """The insects of one photo: the boxes of its `items`, or if they have none, all that the detector finds."""
         boxed = [item for item in items if item.box]
         if not boxed and not self.detector:
-            raise InputError(f"This model has no detector, so an answer per insect needs boxes for {items[0].name}.")
+            raise InputError(
+                f"This model has no detector, so an answer per insect needs boxes for {items[0].name}. Or learn one "
+                "from the training photos, with `mozzie detector DATA --out finder`, and pass --detector finder."
+            )
         try:
             with readable(items[0]) as photo:
                 if not boxed and self.detector:

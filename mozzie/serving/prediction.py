@@ -26,6 +26,7 @@ def predict(
     *,
     per: str = "file",
     detect: bool = False,
+    detector: str | Path | None = None,
     counts: str | Path | None = None,
     count_by: Sequence[str] = (),
     verified: str | Path | None = None,
@@ -36,8 +37,9 @@ def predict(
 
     `counts` gets the number of rows by the columns `count_by` and by each task, and estimates of the true numbers,
     which the table `verified` of experts' labels for a random sample makes valid. `overrides` say how tables are read.
+    `detector` is the folder of one to use in place of the model's own.
     """
-    loaded, out = Model(model), Path(out)
+    loaded, out = Model(model, detector), Path(out)
     card, per = loaded.card, loaded.card.row_unit(per)
     by = [column_name(name) for name in count_by]
     if (by or verified) and not counts:
@@ -67,6 +69,8 @@ def predict(
             specimen_of(item)
         if annotate:
             drawings.setdefault(item.source, Path(annotate, annotated_name(total, Path(item.source))))
+    if counts and per == "file" and card.media == "photos" and not card.has_detector:
+        notes.append("With no detector, each photo counts as one insect. For sheets, pass --per insect and --detector.")
     sample = None
     if verified:
         from mozzie.serving.verified import Verified

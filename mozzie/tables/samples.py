@@ -80,7 +80,8 @@ def samples_from(
     _refuse_our_names(settings)
     tables, on_labels = [listing.columns for listing in listings], notes if for_tasks else Notes()
     parts = [
-        _rows_of(listing, settings, on_labels, labelled).assign(table=number) for number, listing in enumerate(listings, 1)
+        _rows_of(listing, settings, on_labels, labelled).assign(table=number)
+        for number, listing in enumerate(listings, 1)
     ]
     rows = pd.concat(parts, ignore_index=True)
     tasks = [name for name in settings.task_names if name in rows]
