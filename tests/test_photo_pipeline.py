@@ -17,9 +17,12 @@ from tiny import PHOTO, PLAIN, options, run, runs_of
 import mozzie
 from mozzie.config.loading import load_experiment
 from mozzie.detection.detector import Detector
+from mozzie.experiments.datasets import photo_set
+from mozzie.experiments.detectors.unboxed import Finding
 from mozzie.reviewing.suspects import Run
 from mozzie.scoring.probabilities import probabilities_of
 from mozzie.scoring.results import score
+from mozzie.serving.items import Item
 
 TASKS = "species", "sex", "abdomen"
 VARIANTS = list(load_experiment("vectorbrain").variants)
@@ -230,7 +233,7 @@ def test_users_text_stays_text_and_unused_columns_stay_out(photos, tmp_path):
 
 def test_predictions_do_not_widen_with_further_tasks_and_still_give_their_scores(photos, tmp_path):
     table, out = pd.read_csv(photos).drop(columns=list(TASKS)), tmp_path / "out"
-    classes = {f"trait{number}": [f"no {number}", f'"yes", é{number}'] for number in range(6)}
+    classes = {f"trait{number}": [f'"yes", é{number}', f"no {number}"] for number in range(6)}
     kinds = pd.factorize(table["specimen"])[0] % 2
     table = table.assign(**{task: np.take(names, kinds) for task, names in classes.items()})
     table.to_csv(data := photos.with_name("traits.csv"), index=False)
@@ -243,8 +246,35 @@ def test_predictions_do_not_widen_with_further_tasks_and_still_give_their_scores
         chances = probabilities_of(rows, classes[task])
         np.testing.assert_allclose(chances.max(1), rows["confidence"])
         assert np.take(classes[task], chances.argmax(1)).tolist() == rows["predicted"].tolist()
-    np.testing.assert_allclose(score(predictions, classes)["value"], pd.read_csv(out / "results.csv")["value"], atol=1e-3)
+    np.testing.assert_allclose(
+        score(predictions, classes)["value"], pd.read_csv(out / "results.csv")["value"], atol=1e-3
+    )
     doubted = Run(out).predictions()
     right = doubted["label"] == doubted["predicted"]
     assert set(doubted["task"]) == set(classes)
     np.testing.assert_allclose(doubted["chance"], doubted["confidence"].where(right, 1 - doubted["confidence"]))
+
+
+def test_a_study_without_boxes_crops_with_its_finder_and_ships_it(photos, trained, boxes_found, tmp_path, monkeypatch):
+    asked, finder = [], trained / "model/detector"
+    monkeypatch.setattr(
+        photo_set, "learn_finder", lambda rows, *_: asked.append(len(rows)) or Finding(finder, "so it is")
+    )
+    table, out = pd.read_csv(photos).drop(columns=["cx", "cy", "w", "h"]), tmp_path / "out"
+    table.to_csv(data := photos.with_name("unboxed.csv"), index=False)
+    assert run("train", "vectorbrain", data, "--out", out, "--variant", "full", *options(PLAIN, crop=True)) == 0
+    assert asked == [len(table)]
+    assert "so it is. samples.png shows" in (out / "report.html").read_text()
+    assert (out / "samples.png").exists()
+    model = mozzie.load(out)
+    assert model.detector.digest == Detector(finder).digest
+
+    # The fit saw the very crops that the shipped model makes, and not whole photos.
+    fitted = pd.read_parquet(out / "folds/full/final/predictions.parquet")
+    files = [photos.parent / file for file in fitted["file"]]
+    seen = np.concatenate([model.observe(Item("", file)).unfamiliar for file in files])
+    np.testing.assert_allclose(seen, fitted["unfamiliar"], rtol=1e-2)
+    model.detector = None
+    assert not np.allclose(
+        np.concatenate([model.observe(Item("", file)).unfamiliar for file in files]), seen, rtol=1e-2
+    )
