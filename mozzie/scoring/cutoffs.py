@@ -54,7 +54,7 @@ class Ladder:
         return np.where(self.holds[guesses], chances @ self.holds, -1)
 
     def climb(self, odds: NDArray[np.float64], cutoffs: Cutoffs) -> NDArray[np.intp]:
-        """For each row, the finest answer that reaches its cut-off; -1 for none."""
+        """For each row, the finest answer that reaches its cut-off (VectorBrain, eq. 4); -1 for none."""
         reached = odds >= np.array([cutoffs.get(name, np.inf) for name in self.names])
         return np.where(reached.any(axis=1), reached.argmax(axis=1), -1)
 

@@ -66,6 +66,7 @@ def _shares(outcomes: Outcomes) -> Iterator[Score]:
 
 
 def _by_class(outcomes: Outcomes) -> Iterator[Score]:
+    """VectorBrain, eq. 5 and 6, with F1 as 2 TP / (2 TP + FP + FN). Its recall is `sensitivity`."""
     actual, called = outcomes.one_hot(outcomes.label), outcomes.one_hot(outcomes.predicted)
     ratios = {
         "precision": (actual & called, called),
@@ -86,7 +87,7 @@ def _open_where_untested(by_class: Estimate, actual: np.ndarray) -> Estimate:
 
 
 def _averaged_f1(outcomes: Outcomes) -> Iterator[Score]:
-    """Over the classes that occur as a label or as an answer, as in scikit-learn."""
+    """VectorBrain, eq. 7, over the classes that occur as a label or as an answer, as in scikit-learn."""
     actual, called = outcomes.one_hot(outcomes.label), outcomes.one_hot(outcomes.predicted)
     occurs = (actual | called).any(axis=0)
     actual, called = actual[:, occurs], called[:, occurs]
