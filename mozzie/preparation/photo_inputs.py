@@ -37,7 +37,8 @@ class _UncachedCrops:
 def prepare_photos(samples: Samples, size: int, detector: Detector | None, use_boxes: bool = True) -> Inputs:
     rows = samples.rows
     boxes = table_boxes(rows) if use_boxes else [None] * len(rows)
-    keys = row_keys(rows, size, [box or (detector and detector.digest) for box in boxes])
+    # Of several finds, training takes the best, where the scored pipeline refuses the photo.
+    keys = row_keys(rows, size, [box or (detector and (detector.digest, use_boxes)) for box in boxes])
     is_cached = len(rows) * size**2 * 3 <= _MOST_CACHED_BYTES
 
     def piece(path: Path, position: int) -> Piece:
