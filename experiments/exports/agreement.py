@@ -38,7 +38,8 @@ def check_detector(
     clear = np.abs(trained[..., 4] - threshold) > _FLOAT_GAP
     flipped = (trained[..., 4] >= threshold) != (exported[..., 4] >= passing)
     same = ~flipped.any(1)
-    gap = float(np.abs(trained[..., :4] - exported[..., :4]).max())
+    gaps = np.abs(trained - exported)
+    gap = float(gaps[..., :4].max())
     return _check(file, len(trained), float(same.mean()), gap, gap <= _FLOAT_GAP and not (flipped & clear).any())
 
 

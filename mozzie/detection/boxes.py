@@ -19,7 +19,9 @@ def corners(boxes: Boxes) -> Boxes:
 
 def clipped(boxes: Boxes, width: float, height: float) -> Boxes:
     edges = corners(boxes).clip(0, (width, height, width, height))
-    return np.hstack([(edges[:, :2] + edges[:, 2:]) / 2, edges[:, 2:] - edges[:, :2], boxes[:, 4:]])
+    starts, ends = np.hsplit(edges, 2)
+    centres, sizes = (starts + ends) / 2, ends - starts
+    return np.hstack([centres, sizes, boxes[:, 4:]])
 
 
 def transformed(boxes: Boxes, scale: float | tuple[float, float], shift: tuple[float, float] = (0, 0)) -> Boxes:
@@ -30,7 +32,9 @@ def transformed(boxes: Boxes, scale: float | tuple[float, float], shift: tuple[f
 def overlaps(first: Boxes, second: Boxes, *, of_smaller: bool = False) -> NDArray[Any]:
     """Each pair's intersection, as a share of their union or of the smaller box."""
     a, b = corners(first)[:, None], corners(second)[None]
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    ends = np.minimum(a[..., 2:], b[..., 2:])
+    starts = np.maximum(a[..., :2], b[..., :2])
+    shared = (ends - starts).clip(0).prod(-1)
     areas = first[:, 2:4].prod(1)[:, None], second[:, 2:4].prod(1)[None]
     whole = np.minimum(*areas) if of_smaller else areas[0] + areas[1] - shared
     return np.asarray(shared / np.maximum(whole, 1e-12))

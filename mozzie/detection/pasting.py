@@ -133,8 +133,9 @@ def _stage(scene: Scene, rng: np.random.Generator) -> Stage:
     single &= value_at(scene.clear, seen.blobs.centres) > 0
     chosen = rng.permutation(np.flatnonzero(single))[:_CUTOUTS_PER_VIDEO]
     blobs, cutouts = seen.blobs.only(chosen), []
+    numbers: list[int] = seen.frames.take(chosen).tolist()
     for index, window in enumerate(blobs.windows(2)):
-        frame, body = scene.frames[seen.frames[chosen[index]]][window], blobs.body(index, window, empty)
+        frame, body = scene.frames[numbers[index]][window], blobs.body(index, window, empty)
         tone = float(frame[body > 0].min())
         opacity = cv2.subtract(empty[window], frame) / np.maximum(empty[window] - tone, EDGE * look.contrast)
         cutouts.append(Cutout((opacity * grown(body, 1)).clip(0, 1).astype(np.float32), tone))

@@ -19,7 +19,8 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
     if len(truth) == 0 or scores.shape[1] < 2:
         return 1.0
     rows = np.arange(len(truth))
-    rival = np.where(np.arange(scores.shape[1]) == truth[:, None], -np.inf, scores).argmax(axis=1)
+    is_true = np.arange(scores.shape[1]) == truth[:, None]
+    rival = np.where(is_true, -np.inf, scores).argmax(axis=1)
     # Platt's correction: without this doubt, a set with no mistakes would drive the temperature to zero.
     doubt = 1 / (len(truth) + 2)
 

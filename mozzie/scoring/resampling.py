@@ -29,7 +29,8 @@ class Estimate:
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         tail = round(DRAWS * ALPHA / 2)
         ordered = np.sort(self.draws, axis=0)
-        return np.minimum(ordered[tail - 1], self.value), np.maximum(ordered[-tail], self.value)
+        low, high = ordered[tail - 1], ordered[-tail]
+        return np.minimum(low, self.value), np.maximum(high, self.value)
 
 
 class Groups:

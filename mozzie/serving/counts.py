@@ -140,7 +140,8 @@ class _Estimator:
         sizes = np.array([each.sum() for each in repeats], np.int64)
         # Rows of a kind that is repeated much may have strayed into any stratum.
         own = np.array([each @ each for each in repeats]) / sizes
-        copies = np.minimum(sizes, np.maximum(own, np.quantile(own, 0.75))) if strata else own
+        usual = float(np.quantile(own, 0.75)) if strata else 0.0
+        copies = own.clip(usual, sizes)
         return abundance.origins(self.confusions, self.codes, guesses, sizes, copies, random)
 
     def _fitting(self, labels: Mapping[str, str], expected: Floats) -> Floats:

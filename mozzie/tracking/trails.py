@@ -41,7 +41,8 @@ def draw_trails(tracks: Tracks, frame: int, seconds: float, size: int) -> Pictur
     for index in oldest_first[steps.moving[oldest_first]]:
         cv2.line(canvas, starts[index], ends[index], colours[index].tolist(), _LINE)
     if len(rows):
-        latest = points(rows[rows["frame"] == rows["frame"][-1]])
+        frames = rows["frame"]
+        latest = points(rows)[frames == frames[-1]]
         for centre in ((latest + 0.5 - corner) * scale).astype(int).tolist():
             cv2.circle(canvas, centre, _DOT, (255, 255, 255), cv2.FILLED)
     return cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA)
