@@ -83,9 +83,10 @@ $(UV):
 .venv/pyvenv.cfg: .python-version | $(UV)
 	@$(UV) venv --quiet --clear --seed .venv
 
+# Where Python may not write bytecode, as in many containers, each start would otherwise compile torch again.
 .venv/installed-%: pyproject.toml constraints.txt .venv/pyvenv.cfg | $(UV)
 	@echo "Installing into .venv. The first time takes a minute or two."
-	@$(UV) pip install --quiet --python .venv --constraint constraints.txt --editable '.[$*]'
+	@$(UV) pip install --quiet --compile-bytecode --python .venv --constraint constraints.txt --editable '.[$*]'
 	@touch '$@'
 
 runs/data/%/labels.csv: | install
