@@ -89,7 +89,9 @@ def test_a_run_folder_keeps_its_fits_and_takes_a_new_variant(tracking, version, 
     Path("photo_run/report.html").unlink(missing_ok=True)
     Path("more.yaml").write_text("extends: photo_run/config.yaml\nvariants: {short: {max_epochs: 1, site_folds: 0}}")
     assert run("ablate", "more.yaml", "photos/labels.csv", "--out", "photo_run") == 0
-    assert "full fold" not in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "full fold" not in said
+    assert "Training the detector" not in said
     after = pd.read_csv("photo_run/results.csv").query(kept).set_index(["task", "level", "metric"])
     assert len(before) > 100
     pd.testing.assert_frame_equal(after.loc[before.index], before)

@@ -27,8 +27,8 @@ def illustrations(study: Study, report: Report, featured: str, ships: bool) -> d
     fields: dict[str, Any] = {"galleries": [], "extra_tables": _published(study, names) | _detectors(study)}
     if inputs.level != "video":
         fields |= {"galleries": [sample_gallery(inputs)], "picture_of": picture_finder(inputs)}
-    # A detector that nothing else needs is not worth training for a picture.
-    is_scored = (report.predictions["level"] == "pipeline").any()
+    # A detector that nothing else needs is not worth training for a picture, nor again for each new report.
+    is_scored = (report.predictions["level"] == "pipeline").any() and "reported" not in study.folder.record
     if settings.media == "photos" and (ships or is_scored or inputs.rows["cx"].isna().any()):
         _draw_finds(study, settings)
     if curve := study.folder.result(featured, 0).summary.get("learning_curve"):
