@@ -24,6 +24,7 @@ _NOISE = re.compile(
             "sync_dist=True",  # Every device validates on all rows.
             "is experimental",
             "LeafSpec",
+            "Unexpected keys .* found while loading pretrained weights",  # timm, of the head that it left out
             "An input example was not provided|installed pip version",  # MLflow, of a model with no code of its own
             "Union type hint",  # MLflow, about its own classes
             "unauthenticated requests to the HF Hub",
