@@ -81,7 +81,9 @@ def _unlike(task: str, home: Trial, alike: Cutoffs, away: Trial | None, limit: f
         whole = list(genera.values()) if len(genera) > 1 else []
         cutoffs = {name: least for name, least in alike.items() if ladder.taxa.get(name, (name,)) in whole}
     stricter = {name: max(least, alike[name]) for name, least in cutoffs.items() if name in alike}
-    return _raised(stricter, ladder, float(np.quantile(home.odds.max(axis=1), 1 - _UNLIKE_KEEPS)))
+    usual = float(np.quantile(home.odds.max(axis=1), 1 - _UNLIKE_KEEPS))
+    # A model that is nearly always sure at home would otherwise ask for a confidence that no other site gives.
+    return _raised(stricter, ladder, min(usual, _LEAST_FOR_TAXA))
 
 
 def _raised(cutoffs: Cutoffs, ladder: Ladder, for_classes: float) -> Cutoffs:
