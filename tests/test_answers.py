@@ -213,6 +213,13 @@ def test_an_unlike_batch_names_sibling_species_only_if_unseen_sites_bore_them_ou
         assert answers_of(ruled(pd.concat([home, unseen])), *batch, unfamiliar=1.5)[0] == expected
 
 
+def test_a_model_that_is_always_sure_at_home_still_names_a_genus_only_species_elsewhere():
+    home = predictions(np.random.default_rng(0), 600)
+    sure = {f"p_{name}": np.where(home["label"] == name, 0.998, 0.001) for name in SPECIES}
+    card = ruled(home.assign(**sure, predicted=home["label"], reported=home["label"], confidence=0.998))
+    assert answers_of(card, *[[0.05, 0.05, 0.9], [0.1, 0.1, 0.8]] * 3, unfamiliar=1.5)[:2] == [SPECIES[2], ""]
+
+
 def test_a_model_of_one_genus_gives_its_name_to_nothing_in_an_unlike_batch():
     classes = "Anopheles gambiae", "Anopheles arabiensis", "Anopheles funestus"
     card = ruled(predictions(np.random.default_rng(0), 600, classes=classes), classes)
