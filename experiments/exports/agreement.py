@@ -38,8 +38,9 @@ def check_detector(
     clear = np.abs(trained[..., 4] - threshold) > _FLOAT_GAP
     flipped = (trained[..., 4] >= threshold) != (exported[..., 4] >= passing)
     same = ~flipped.any(1)
-    gaps = np.abs(trained - exported)
-    gap = float(gaps[..., :4].max())
+    ours: NDArray[Any] = trained[..., :4]
+    theirs: NDArray[Any] = exported[..., :4]
+    gap = float(np.abs(ours - theirs).max())
     return _check(file, len(trained), float(same.mean()), gap, gap <= _FLOAT_GAP and not (flipped & clear).any())
 
 
