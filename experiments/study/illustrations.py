@@ -28,8 +28,8 @@ def illustrations(study: Study, report: Report, featured: str, ships: bool) -> d
     if inputs.level != "video":
         fields |= {"galleries": [sample_gallery(inputs)], "picture_of": picture_finder(inputs)}
     # A detector that nothing else needs is not worth training for a picture, nor again for each new report.
-    is_scored = (report.predictions["level"] == "pipeline").any() and "reported" not in study.folder.record
-    if settings.media == "photos" and (ships or is_scored or inputs.rows["cx"].isna().any()):
+    newly_scored = (report.predictions["level"] == "pipeline").any() and "reported" not in study.folder.record
+    if settings.media == "photos" and (ships or newly_scored or inputs.rows["cx"].isna().any()):
         _draw_finds(study, settings)
     if curve := study.folder.result(featured, 0).summary.get("learning_curve"):
         fields["learning_curve"] = pd.DataFrame(curve)

@@ -42,7 +42,8 @@ def draw_trails(tracks: Tracks, frame: int, seconds: float, size: int) -> Pictur
         cv2.line(canvas, starts[index], ends[index], colours[index].tolist(), _LINE)
     if len(rows):
         frames = rows["frame"]
-        latest = points(rows)[frames == frames[-1]]
+        last = rows[frames == frames[-1]]
+        latest = points(last)
         for centre in ((latest + 0.5 - corner) * scale).astype(int).tolist():
             cv2.circle(canvas, centre, _DOT, (255, 255, 255), cv2.FILLED)
     return cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA)
