@@ -61,6 +61,9 @@ def fit(job: Job, learned: dict[str, Tensor] | None = None) -> Fitted:
         module.load_state_dict(learned, strict=False)
     elif not settings.zero_shot:
         history = _train(job, module.train(), data)
+        if settings.refit_heads:
+            with autocast(settings.precision):
+                module.to(device()).fit_heads(data)
     module.to(device()).eval()
     module.network.settle()
     return Fitted(module, data, history, shared_seconds)

@@ -68,16 +68,19 @@ class Classifier[Net: Network](LightningModule):
     def on_train_start(self) -> None:
         data = getattr(self.trainer, "datamodule", None)
         if isinstance(data, GroupedDataModule) and not self._has_learnt:
-            modes = {module: module.training for module in self.modules()}
-            sample = (
-                (self.encoded(batch._replace(inputs=batch.inputs.to(self.device))), batch.labels, torch.tensor(weights))
-                for batch, weights in data.sample_of_training()
-            )
             with self.trainer.precision_plugin.forward_context():
-                self.network.eval().start_heads(sample)
-            for module, mode in modes.items():
-                module.training = mode
+                self.fit_heads(data)
         self._has_learnt = True
+
+    def fit_heads(self, data: GroupedDataModule) -> None:
+        """In closed form, for networks that have one, on the features that the training rows have now."""
+        modes = {module: module.training for module in self.modules()}
+        self.network.eval().fit_heads(
+            (self.encoded(batch._replace(inputs=batch.inputs.to(self.device))), batch.labels, torch.tensor(weights))
+            for batch, weights in data.sample_of_training()
+        )
+        for module, mode in modes.items():
+            module.training = mode
 
     def training_step(self, batch: Batch) -> Tensor:
         loss = self.step(batch).loss

@@ -12,7 +12,7 @@ from mozzie.config.components import Component
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.lightning_modules.network import Answer, BatchNorm, Branch, BranchedNetwork, Classes, Normalise
-from mozzie.lightning_modules.probing import start_at_discriminant
+from mozzie.lightning_modules.probing import set_to_discriminant
 from mozzie.lightning_modules.timm_network import TimmNetwork
 from mozzie.lightning_modules.weights import backbone_config, create_backbone, freeze, frozen_key, input_size
 
@@ -77,7 +77,7 @@ class Foundation(_PooledNetwork, TimmNetwork):
         if self.all_frozen or self.frozen_blocks:
             self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches, "attentive")
         self.add_heads(settings, classes)
-        # Features that mean something from the start are standardised once, by `start_heads`.
+        # Features that mean something from the start are standardised by `fit_heads`, not batch by batch.
         self.frozen += [self.standardise] * (settings.pretrained or settings.warm_start or self.all_frozen)
 
     def encode(self, inputs: Tensor) -> Tensor:
@@ -93,7 +93,7 @@ class Foundation(_PooledNetwork, TimmNetwork):
         return pooled[:, : 2 * self.backbone.embed_dim] if self.is_transformer else pooled
 
     @torch.no_grad()
-    def start_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
+    def fit_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
         settings = self.settings
         if self.standardise not in self.frozen:
             return
@@ -101,12 +101,13 @@ class Foundation(_PooledNetwork, TimmNetwork):
         pooled, labels, weights = (torch.cat(part) for part in zip(*parts, strict=True))
         spread, mean = torch.var_mean(pooled, 0, correction=0)
         self.standardise.load_state_dict({"running_mean": mean, "running_var": spread}, strict=False)
-        with torch.autocast("cpu", enabled=False):
-            features = (pooled - mean) / (spread + self.standardise.eps).sqrt()
-            for branch, own in zip(self.branches, labels.T, strict=True):
-                head: Any = branch.classify[1]  # type: ignore[index]
-                start_at_discriminant(
-                    head, features[own >= 0], own[own >= 0], weights[own >= 0], settings.label_smoothing
+        standard = self._standardised(pooled.to(self.normalise.mean.device))
+        branch: Any
+        for branch, own in zip(self.branches, labels.T, strict=True):
+            features, known = branch.embed(standard).float().cpu(), own >= 0
+            with torch.autocast("cpu", enabled=False):
+                set_to_discriminant(
+                    branch.classify[1], features[known], own[known], weights[known], settings.label_smoothing
                 )
 
     def explained_layers(self) -> dict[str, nn.Module]:

@@ -50,8 +50,8 @@ class Network(nn.Module):
         """The settings that build it from there."""
         return {}
 
-    def start_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
-        """Training is about to begin, on these encoded inputs, with these labels and weights."""
+    def fit_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
+        """Set the heads in closed form, if there is one, from these encoded inputs, labels and weights."""
 
     def settle(self) -> None:
         """Training is over: compute once whatever no longer depends on the input."""

@@ -1,4 +1,4 @@
-"""Starts linear heads at the discriminant of the pretrained features, before anything learns.
+"""Sets a linear head to the discriminant of its features, before fine-tuning and after it.
 
 With a few hundred photos that beats a head trained from zero, and an encoder that is then fine-tuned is not pulled
 about by a head that knows nothing (Kumar et al. 2022).
@@ -14,7 +14,7 @@ _SHRINKAGE = 0.5  # of the covariance within classes, towards a sphere
 
 
 @torch.no_grad()
-def start_at_discriminant(head: nn.Linear, features: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> None:
+def set_to_discriminant(head: nn.Linear, features: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> None:
     """`features` are standardised, and `weights` say how much each row counts."""
     if not len(labels):
         return

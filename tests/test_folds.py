@@ -7,7 +7,9 @@ import lightning
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 from PIL import Image
+from timm.models._hub import save_for_hf
 from tiny import PHOTO, PLAIN
 
 from mozzie.config.loading import changed, load_experiment
@@ -106,6 +108,19 @@ def test_a_teacher_learns_nothing_from_its_students_test_rows_and_teaches_the_un
     assert not taught[0][roles == "test"].any()
     assert (taught[0].argmax(1) == dataset.inputs(SETTINGS).labels()[:, 0])[hidden].mean() > 2 / len(COLOURS)
     assert set(np.flatnonzero(hidden)) <= set(student.data.training.ravel())
+
+
+@pytest.mark.parametrize("refit", [True, False])
+def test_fine_tuned_heads_end_at_the_discriminant_of_the_new_features(dataset, tmp_path, refit):
+    save_for_hf(timm.create_model("test_vit"), tmp_path / "encoder")
+    given = {"backbone": str(tmp_path / "encoder"), "image_size": 32, "crop": False, "cached_views": 1}
+    given |= {"max_epochs": 1, "precision": "float32", "refit_heads": refit}
+    settings = load_experiment("vectorbrain", "short", given).settings["foundation"]
+    fitted = fit(Job("foundation", 0, settings, dataset.inputs(settings), dataset.folds[0], tmp_path / "fit"))
+    head = fitted.module.network.branches[0].classify[1]
+    ended = head.weight.detach().clone()
+    fitted.module.fit_heads(fitted.data)
+    assert head.weight.allclose(ended) == refit
 
 
 def test_each_fold_chooses_a_variant_by_its_own_validation_rows():

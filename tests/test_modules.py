@@ -19,7 +19,7 @@ from mozzie.errors import InputError
 from mozzie.lightning_modules import fast_backward
 from mozzie.lightning_modules.classifier import build_module
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss, multi_task_loss
-from mozzie.lightning_modules.probing import start_at_discriminant
+from mozzie.lightning_modules.probing import set_to_discriminant
 from mozzie.lightning_modules.weights import input_size
 
 TASKS = {"species": ["a", "b", "c"], "sex": ["Female", "Male"]}
@@ -157,7 +157,7 @@ def test_a_head_starts_at_the_shrunken_discriminant():
     labels = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
     features = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)) + np.eye(6)[labels]
     head = torch.nn.Linear(6, 4)
-    start_at_discriminant(head, torch.tensor(features), torch.tensor(labels), torch.ones(200).double(), 0.1)
+    set_to_discriminant(head, torch.tensor(features), torch.tensor(labels), torch.ones(200).double(), 0.1)
     expected = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5).fit(features, labels).predict(features)
     assert head(torch.tensor(features).float()).argmax(1).tolist() == expected.tolist()
 

@@ -84,10 +84,11 @@ profiles:
         image_size: 224
         frozen_depth: 0.5
         kept_patches: 0.5
+        refit_heads: true
         cached_views: 10
         head_width: 0
         dropout: 0.2
-        learning_rate: 0.00005
+        learning_rate: 0.00003
         head_rate_factor: 10
         schedule: cosine
         monitor: null
@@ -140,6 +141,7 @@ profiles:
     skip: [efficientnet_b4, vit_large, densenet121, yolo_one_step]
     frozen_depth: 1
     cached_views: 5
+    head_width: 128 # On frozen maps, twice the width learns no more, and takes twice as long.
     learning_rate: 0.0001
     head_rate_factor: 50
     keep_statistics: true
@@ -155,6 +157,7 @@ profiles:
         <<: *foundation
         frozen_depth: 1
         kept_patches: 1
+        refit_heads: false
         cached_views: 1
         learning_rate: 0.00001
         batch_size: 64

@@ -50,6 +50,7 @@ class TimmSettings(EncoderSettings, FreezingSettings):
 
 class FoundationSettings(TimmSettings):
     kept_patches: float = Field(1, gt=0, le=1)
+    refit_heads: bool = False
 
 
 class VectorBrainSettings(TimmSettings):
