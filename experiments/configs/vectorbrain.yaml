@@ -141,7 +141,7 @@ profiles:
     skip: [efficientnet_b4, vit_large, densenet121, yolo_one_step]
     frozen_depth: 1
     cached_views: 5
-    head_width: 128 # On frozen maps, twice the width learns no more, and takes twice as long.
+    head_width: 128 # On frozen maps, twice the width takes twice as long and gains little.
     learning_rate: 0.0001
     head_rate_factor: 50
     keep_statistics: true
