@@ -102,8 +102,8 @@ class GroupedDataModule(LightningDataModule):
         sampler.set_epoch(self._first_epoch)
         workers = count_workers(self.trainer.strategy.root_device) if self.trainer and augmentation else 0
         # Python's default start method would import torch again in each worker, and run the user's script again.
-        forked: dict[str, Any] = {"multiprocessing_context": "fork", "persistent_workers": True} if workers else {}
-        return DataLoader(batches, batch_size=None, sampler=sampler, num_workers=workers, **forked)
+        forked: dict[str, Any] = {"multiprocessing_context": "fork", "persistent_workers": True, "pin_memory": True}
+        return DataLoader(batches, batch_size=None, sampler=sampler, num_workers=workers, **forked if workers else {})
 
     def val_dataloader(self) -> DataLoader[Batch]:
         # Mixed and as large as training batches, so that a contrastive loss means the same in both.

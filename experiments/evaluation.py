@@ -21,7 +21,6 @@ from mozzie.preparation.inputs import table_boxes
 from mozzie.report.content import Report
 from mozzie.report.terminal import print_summary
 from mozzie.scoring.comparisons import compare_by_class, compare_by_site
-from mozzie.scoring.results import score
 from mozzie.serving.answers import Answers
 from mozzie.serving.card import find_model, read_card
 from mozzie.serving.items import Item, reading_for
@@ -98,16 +97,15 @@ def _report(
     if OLD in models:
         comparisons["comparison.csv"] = compare_by_class(predictions, classes, NEW, OLD, vote=voting)
         comparisons["sites.csv"] = compare_by_site(predictions, classes, NEW, OLD, vote=voting)
-    report = Report(
+    report = Report.of(
         "evaluation",
         predictions,
         classes,
-        score(predictions, classes, vote=voting),
+        voting,
         marks=list(dict.fromkeys([*samples.marks, *(f"model: {mark}" for mark in card.marks)])),
         notes=["The whole pipeline is scored: a file with no single detection counts as an error.", *notes],
         reference=NEW,
         slice_by=sliced,
-        vote=voting,
         rules={task.name: task.rule for task in card.tasks},
         picture_of=lambda file, frame: _picture(models[NEW], samples, file, frame),
         extra_tables={_COMPARISONS[name]: table for name, table in comparisons.items()},

@@ -16,7 +16,6 @@ from mozzie.report.figures import confusions, mistakes
 from mozzie.report.page import write_report
 from mozzie.report.projection import umap_layout
 from mozzie.report.terminal import print_summary
-from mozzie.scoring.results import score
 from mozzie.scoring.statistics import differences, group_means
 
 AWKWARD = ["<script>", r"$\bad$ & 50%|_x_", "[red]蚊\x1b"]
@@ -50,7 +49,7 @@ def made_up(names, skills, *, count=60, level="image", task="species", **options
 
 
 def report_of(predictions, classes, **options):
-    return Report("<u>run", predictions, classes, score(predictions, classes), marks=["simulated"], **options)
+    return Report.of("<u>run", predictions, classes, marks=["simulated"], **options)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ CLASSES = {"kind": NAMES}
 
 
 def findings(predictions, classes):
-    return Report("", predictions, classes, score(predictions, classes)).findings
+    return Report.of("", predictions, classes).findings
 
 
 def table(labels, probabilities, *, views=1, variant="full", level="image", names=NAMES):

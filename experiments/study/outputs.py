@@ -22,7 +22,6 @@ from mozzie.experiments.study.study import Study
 from mozzie.files import atomic, digest, write_text
 from mozzie.report.content import Report
 from mozzie.report.terminal import print_summary
-from mozzie.scoring.results import score
 from mozzie.scoring.ruling import Evidence
 from mozzie.tables.writing import write_table
 
@@ -105,11 +104,11 @@ def _report(
             classes[task] = list(dict.fromkeys([*classes.get(task, ()), *own]))
     folds = f"{len(study.folds_of(experiment.settings[featured]))} of {len(study.dataset.folds)} folds"
     names = ", ".join(_name_of(path.resolve()) for path in data_paths(study.data))
-    return Report(
+    return Report.of(
         experiment.name,
         predictions,
         classes,
-        score(predictions, classes, vote=voting),
+        voting,
         subject=f"Study {study.folder.path.name}: {study.size}, from {names}.",
         marks=study.marks,
         notes=[f"Profile {experiment.profile}, {folds}. {experiment.summary}".strip(), *study.notes],
@@ -117,7 +116,6 @@ def _report(
         reference=CHOSEN if CHOSEN in results else featured,
         history=pd.DataFrame(history),
         slice_by=base.slice_by,
-        vote=voting,
         rules=evidence[featured].ruling.rules,
     )
 

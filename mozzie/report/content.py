@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from mozzie.scoring.comparisons import compare_outcomes
 from mozzie.scoring.findings import Finding, findings_of, main_variant
 from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
+from mozzie.scoring.results import tabulate
 from mozzie.scoring.rule import Rule
 
 
@@ -26,7 +28,8 @@ class Report:
     title: str
     predictions: pd.DataFrame
     classes: Classes
-    results: pd.DataFrame  # from `mozzie.scoring.results.score`
+    outcomes: Sequence[Outcomes]
+    results: pd.DataFrame
     subject: str = ""  # which study and data it is about
     marks: Sequence[str] = ()  # such as "simulated"; shown on every table
     notes: Sequence[str] = ()
@@ -36,7 +39,6 @@ class Report:
     # variant, fold, epoch, train_loss, val_loss, val_accuracy
     history: pd.DataFrame = field(default_factory=pd.DataFrame)
     slice_by: Sequence[str] = ()
-    vote: Vote = False
     rules: Mapping[str, Rule] = field(default_factory=dict)  # by task, of the model that is shipped or evaluated
     embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)  # with labels, by task
     galleries: Sequence[Gallery] = ()
@@ -49,12 +51,13 @@ class Report:
     learning_curve: pd.DataFrame | None = None  # labels, accuracy
     occupancy: Mapping[str, np.ndarray] = field(default_factory=dict)  # by class
 
-    @cached_property
-    def outcomes(self) -> list[Outcomes]:
-        """With one photo to a specimen, the level `specimen` would only repeat the level `image`."""
-        found = outcomes_of(self.predictions, self.classes, vote=self.vote)
+    @classmethod
+    def of(cls, title: str, predictions: pd.DataFrame, classes: Classes, vote: Vote = False, **fields: Any) -> Self:
+        found = outcomes_of(predictions, classes, vote=vote)
+        # With one photo to a specimen, the level `specimen` would only repeat the level `image`.
         repeated = any(each.rows["unit"].duplicated().any() for each in found if each.level == "image")
-        return [each for each in found if repeated or each.level != "specimen"]
+        shown = [each for each in found if repeated or each.level != "specimen"]
+        return cls(title, predictions, classes, shown, tabulate(found), **fields)
 
     @cached_property
     def main(self) -> str:

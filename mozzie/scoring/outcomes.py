@@ -70,12 +70,14 @@ class Outcomes:
 
 def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: Vote = False) -> list[Outcomes]:
     """Outcomes at each row's own level, and rolled up from images to specimens and from frames to videos."""
-    labelled = predictions[predictions["label"].fillna("") != ""]
-    # Rolled up as one unit, all the files without one would outvote each other's mistakes.
-    labelled = labelled.assign(unit=labelled["unit"].astype("string").replace("", None).fillna(labelled["file"]))
-    found = []
-    for key, rows in labelled.groupby(["variant", "task", "level"], sort=False):
+    # Positions are grouped, as grouping the rows would copy the whole table twice.
+    keys, found = ["variant", "task", "level"], []
+    labelled = predictions[keys].reset_index(drop=True)[(predictions["label"].fillna("") != "").to_numpy(bool)]
+    for key, own in labelled.groupby(keys, sort=False):
         variant, task, level = map(str, key)
+        rows = predictions.take(own.index)
+        # Rolled up as one unit, all the files without one would outvote each other's mistakes.
+        rows["unit"] = rows["unit"].astype("string").replace("", None).fillna(rows["file"])
         found.append(_read(variant, task, level, rows, classes[task]))
         votes = vote if isinstance(vote, bool) else variant in vote
         if level in _UNIT_LEVEL:

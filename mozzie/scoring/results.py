@@ -19,7 +19,7 @@ type Score = tuple[str, float, float, float]  # metric, value, low, high
 
 def score(predictions: pd.DataFrame, classes: Classes, *, vote: Vote = False) -> pd.DataFrame:
     """Every metric, pooled over the folds, for each variant, task and level."""
-    return _tabulate(outcomes_of(predictions, classes, vote=vote))
+    return tabulate(outcomes_of(predictions, classes, vote=vote))
 
 
 def score_by(predictions: pd.DataFrame, classes: Classes, column: str, *, vote: Vote = False) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def score_by(predictions: pd.DataFrame, classes: Classes, column: str, *, vote: 
         score(rows, classes, vote=vote).assign(**{name: value})
         for value, rows in predictions.groupby(column, dropna=False)
     ]
-    return pd.concat(tables or [_tabulate([])], ignore_index=True).reindex(columns=[name, *COLUMNS])
+    return pd.concat(tables or [tabulate([])], ignore_index=True).reindex(columns=[name, *COLUMNS])
 
 
 def slice_name(column: str) -> str:
@@ -43,7 +43,7 @@ def scores_of(outcomes: Outcomes) -> list[Score]:
     return [each for each in (*scores, *_by_class(outcomes)) if not np.isnan(each[1])]
 
 
-def _tabulate(outcomes: Iterable[Outcomes]) -> pd.DataFrame:
+def tabulate(outcomes: Iterable[Outcomes]) -> pd.DataFrame:
     rows = [(each.variant, each.task, each.level, *scores) for each in outcomes for scores in scores_of(each)]
     return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[-3:], float))
 
