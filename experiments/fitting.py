@@ -28,7 +28,7 @@ from mozzie.config.settings import Settings
 from mozzie.datamodules.encoding import count_views, encode_views
 from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.errors import InputError
-from mozzie.experiments.hardware import arithmetic, autocast, device, reused_memory, trainer_hardware
+from mozzie.experiments.hardware import arithmetic, autocast, device, full_float32, reused_memory, trainer_hardware
 from mozzie.experiments.job import Job
 from mozzie.experiments.predictions import Outputs
 from mozzie.lightning_modules.classifier import Classifier, build_module
@@ -90,7 +90,7 @@ def infer(
     items = sequences[sequences >= 0]
     logits = [np.empty((len(items), len(names)), np.float32) for names in module.classes.values()]
     embeddings, start = [np.empty((0, 0), np.float32)] * len(logits), 0
-    with torch.no_grad(), autocast("float32" if exact else module.settings.precision):
+    with torch.no_grad(), full_float32() if exact else autocast(module.settings.precision):
         for batch in data.loader(sequences):
             found = module.predict_step(module.transfer_batch_to_device(batch, module.device, 0))
             if not start:

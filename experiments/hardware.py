@@ -42,6 +42,13 @@ def autocast(precision: str = "auto") -> torch.autocast:
     return torch.autocast(device().type, dtype if halved else None, enabled=halved)
 
 
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """By default, cuDNN rounds float32 to a 10-bit mantissa in convolutions."""
+    with autocast("float32"), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
 def describe_hardware(precision: str = "auto") -> str:
     """Which device trains, and why it is no GPU."""
     dtype = str(arithmetic(precision)).removeprefix("torch.")
