@@ -10,7 +10,10 @@ others are compared with the first. Each fit's predictions are kept in DIR under
 import argparse
 import json
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -69,21 +72,22 @@ def stock_probabilities(job: Job, role: str = "test") -> list[np.ndarray]:
     return model.probabilities(Photos(inputs.rows[test], inputs.labels()[test], size, augment=False))
 
 
-def stock_rate(first: Path) -> float:
-    return max(STOCK_RATES, key=lambda rate: float(first.with_name(f"rate-{rate}").read_text()))
+def stock_validation(first: Job, rate: float) -> float:
+    if not (scored := first.out.with_name(f"rate-{rate}")).exists():
+        with library_log():
+            chances = stock_probabilities(at_rate(first, rate), "val")
+        write_text(scored, str(np.mean(chances[0].argmax(1) == first.inputs.labels()[first.roles == "val", 0])))
+    return float(scored.read_text())
 
 
-def run(job: Job, first: Job) -> None:
+def at_rate(job: Job, rate: float) -> Job:
+    return replace(job, settings=changed(job.settings, {"learning_rate": rate}))
+
+
+@library_log()
+def run(job: Job) -> None:
     if job.variant not in PEERS:
-        return run_fold(job)
-    for rate in STOCK_RATES if job.variant == "stock" else ():
-        if not (scored := first.out.with_name(f"rate-{rate}")).exists():
-            chances = stock_probabilities(
-                replace(first, settings=changed(first.settings, {"learning_rate": rate})), "val"
-            )
-            write_text(scored, str(np.mean(chances[0].argmax(1) == first.inputs.labels()[first.roles == "val", 0])))
-    if job.variant == "stock":
-        job = replace(job, settings=changed(job.settings, {"learning_rate": stock_rate(first.out)}))
+        return run_fold(replace(job, may_teach=job.settings.network == "foundation"))
     started, inputs = time.perf_counter(), job.inputs
     torch.manual_seed(job.seed)
     peers = {
@@ -121,7 +125,9 @@ def main() -> None:
     parser.add_argument("--methods", default="probe,quick")
     parser.add_argument("--folds", type=int, default=5, help="run the first FOLDS of the five")
     parser.add_argument("--by-site", action="store_true", help="in place of the folds, test on each site in turn")
+    parser.add_argument("--workers", type=int, default=1, help="fits side by side, as on a GPU")
     given = parser.parse_args()
+    spread = ProcessPoolExecutor(given.workers, get_context("spawn")).map if given.workers > 1 else map
     dataset = open_dataset(given.table, settings_of("best"))
     folds = (
         number_site_folds(dataset.site_folds(999)) if given.by_site else dict(enumerate(dataset.folds[: given.folds]))
@@ -136,9 +142,11 @@ def main() -> None:
                 method, fold, settings.teacher, dataset.inputs(settings.teacher), roles, out / f"t{fold}"
             )
             own.append(Job(method, fold, settings, dataset.inputs(settings), roles, out / str(fold), teacher=teacher))
-            if not own[-1].out.exists():
-                with library_log():
-                    run(own[-1], own[0])
+        if method == "stock":
+            scores = list(spread(partial(stock_validation, own[0]), STOCK_RATES))
+            print(f"Stock's validation accuracy by rate: {dict(zip(STOCK_RATES, scores, strict=True))}")
+            own = [at_rate(job, STOCK_RATES[np.argmax(scores)]) for job in own]
+        list(spread(run, [job for job in own if not job.out.exists()]))
         jobs += own
     for fold in folds if given.by_site else [None]:
         if fold is not None:
