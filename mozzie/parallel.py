@@ -3,9 +3,8 @@
 import multiprocessing
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 
 def cores() -> int:
@@ -14,16 +13,10 @@ def cores() -> int:
 
 
 def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in order. Unlike `Executor.map`, it runs only a few items ahead."""
+    """`map`, in order, and only a few items ahead."""
     threads = min(16, cores())
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(work, items, buffersize=4 * threads)
 
 
 def exit_with_parent() -> None:
