@@ -81,7 +81,7 @@ def test_clips_lead_up_to_each_moment(tmp_path):
     path = counting(tmp_path / "a.mp4", 21)
     by_frames = [list(map(shown, clip)) for clip in sample_sequences(path, 3, frames_before=2)]
     assert by_frames == [[0], [8, 9, 10], [18, 19, 20]]
-    overlapping = [list(map(shown, clip)) for clip in sample_sequences(path, 3, frames_before=2, seconds_before=0.6)]
+    overlapping = [list(map(shown, clip)) for clip in sample_sequences(path, 3, frames_before=15)]
     assert overlapping == [[0], list(range(11)), list(range(5, 21))]
 
 

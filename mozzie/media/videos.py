@@ -87,23 +87,17 @@ def survey_frames(path: Path, count: int) -> list[Frame]:
         return list(video.pick(range(total) if total <= count else np.unique(numbers.astype(int)).tolist(), True))
 
 
-def sample_frames(path: Path, count: int, *, grey: bool = False) -> list[Frame]:
+def sample_frames(path: Path, count: int) -> list[Frame]:
     """`count` frames spread evenly from the first to the last, or all of them if there are fewer."""
-    return [clip[-1] for clip in sample_sequences(path, count, grey=grey)]
+    return [clip[-1] for clip in sample_sequences(path, count)]
 
 
-def sample_sequences(
-    path: Path, count: int, *, frames_before: int = 0, seconds_before: float = 0.0, grey: bool = False
-) -> Iterator[list[Frame]]:
-    """The frames of `sample_frames`, each at the end of a list of those that lead up to it.
-
-    The longer of the two lead-ups counts, as far as the video goes back. Seconds need a file that has times.
-    """
+def sample_sequences(path: Path, count: int, *, frames_before: int = 0, grey: bool = False) -> Iterator[list[Frame]]:
+    """The frames of `sample_frames`, each at the end of a list of those that lead up to it."""
     with _opened(path) as video:
         total = video.index.total
         moments = np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()
-        starts = [max(0, min(end - frames_before, video.number_before(end, seconds_before))) for end in moments]
-        spans = deque(zip(starts, moments, strict=True))
+        spans = deque((max(0, end - frames_before), end) for end in moments)
         wanted = sorted({number for start, end in spans for number in range(start, end + 1)})
         held: list[Frame] = []
         for frame in video.pick(wanted, grey):
@@ -162,12 +156,6 @@ class _Video:
             raise self._empty()
         self.stamped, self.origin = bool(index.stamps), index.stamps[0] if index.stamps else None
         return index
-
-    def number_before(self, number: int, seconds: float) -> int:
-        """The earliest frame at most `seconds` before frame `number`."""
-        if stamps := self.index.stamps:
-            return bisect_left(stamps, stamps[number] - round(seconds / self.tick))
-        return number - round(seconds * (self.rate or 0))
 
     def stream_from(self, start: int, grey: bool) -> Iterator[Frame]:
         if start:
