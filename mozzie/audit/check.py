@@ -96,12 +96,10 @@ def check_data(
 
     names = some([data] if isinstance(data, Path) else data)
     files = counted(rows["path"].nunique(), samples.media[:-1])
-    boxes = f" with {boxed:,} boxes" if "cx" in rows and (boxed := rows["cx"].count()) else ""
+    boxes = f", with {boxed:,} boxes" if "cx" in rows and (boxed := rows["cx"].count()) else ""
     specimens = f" of {counted(rows['unit'].nunique(), 'specimen')}" if _has_specimens(samples) else ""
     marks = f" ({', '.join(samples.marks)})" if samples.marks else ""
-    summary = (
-        f"{names}: {files}{specimens} in {counted(groups.nunique(), 'group')}{f',{boxes}' if boxes else ''}{marks}"
-    )
+    summary = f"{names}: {files}{specimens} in {counted(groups.nunique(), 'group')}{boxes}{marks}"
     problems, others = ([each for each, doubt in notes.sentences.items() if doubt == kind] for kind in (True, False))
     return Audit(summary, counts, problems, others, len(faults))
 

@@ -25,9 +25,8 @@ def confound(values: pd.Series[str], labels: pd.Series[str], units: pd.Series[st
     rows = rows.sample(min(len(rows), _MOST_UNITS), random_state=0)
     numbers = pd.to_numeric(rows["value"].str.replace(",", "."), errors="coerce")
     measured = numbers.nunique() > max(_BANDS, len(rows) / 3)
-    codes = (pd.qcut(numbers, _BANDS, duplicates="drop") if measured else rows["value"]).factorize(
-        use_na_sentinel=False
-    )[0]
+    kinds = pd.qcut(numbers, _BANDS, duplicates="drop") if measured else rows["value"]
+    codes = kinds.factorize(use_na_sentinel=False)[0]
     classes = rows["label"].factorize()[0]
     if len(set(classes.tolist())) < 2 or len(set(codes.tolist())) < 2:
         return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, ValidationError
+from pydantic import Field
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
@@ -132,7 +132,7 @@ def read_card(folder: Path) -> Card:
             document["guard"] = {"limit": 1, "unlike_limit": 1}
             document["tasks"] = [task | {"rule": {"cutoffs": {"unlike": {}}}} for task in document["tasks"]]
         return Card.model_validate(document)
-    except (ValidationError, ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / CARD} is damaged: {str(error).splitlines()[0]}.") from error
 
 

@@ -108,10 +108,8 @@ class _Estimator:
         strata = sorted(tally.pictures, key=str)
         origin = self._origins(tally, strata, random)
         left = np.array([tally.unverified[stratum] for stratum in strata], np.int64)
-        known = np.zeros(
-            (abundance.DRAWS, len(strata), len(self.kinds) + 1), np.int64
-        )  # The last kind is any other thing.
-        origin = np.pad(origin, ((0, 0), (0, 0), (0, 1)))
+        origin = np.pad(origin, ((0, 0), (0, 0), (0, 1)))  # The last kind is any other thing.
+        known = np.zeros((abundance.DRAWS, len(strata), len(self.kinds) + 1), np.int64)
         for stratum, labels in tally.verified:
             at = strata.index(stratum)
             known[:, at] += random.multinomial(1, self._fitting(labels, origin[:, at]))

@@ -30,9 +30,8 @@ def decide(observations: Sequence[Observation], card: Card, likeness: Likeness) 
     given, whole = False, True
     for task in (task for task in card.tasks if str(applying[task.name])):
         guess = task.classes.index(guesses[task.name])
-        answer = task.ladder.climb(task.ladder.odds(means[task.name][None], np.array([guess])), task.cutoffs(likeness))[
-            0
-        ]
+        odds = task.ladder.odds(means[task.name][None], np.array([guess]))
+        answer = task.ladder.climb(odds, task.cutoffs(likeness))[0]
         if answer >= 0 and not flaw and not is_strange:
             row[task.name], given = task.ladder.names[answer], True
         whole &= row[task.name] == guesses[task.name]

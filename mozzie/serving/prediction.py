@@ -47,9 +47,8 @@ def predict(
     tables = [out, *([Path(counts)] if counts else [])]
     _check_paths([Path(each) for each in inputs], tables)
     columns = answer_columns(card, per)
-    if clash := [
-        name for name, uses in Counter([*columns, *by, "count", "estimate", "low", "high"]).items() if uses > 1
-    ]:
+    uses = Counter([*columns, *by, "count", "estimate", "low", "high"])
+    if clash := [name for name in uses if uses[name] > 1]:
         raise InputError(f"The output has a column '{clash[0]}' already. --count-by names others of the input table.")
     if annotate and card.media != "photos":
         raise InputError("--annotate draws on photos. For videos, `mozzie track` writes an overlay.")
@@ -84,7 +83,7 @@ def predict(
     if annotate:
         require_folder(Path(annotate))
     with replacing([*tables, *drawings.values()], map(Path, [*inputs, *filter(None, [verified]), *drawings])):
-        answers = Answers(loaded.observe_all(progress(items(), "Predicting", total), per), card, per)
+        answers = loaded.answer(progress(items(), "Predicting", total), per)
         statuses: Counter[str] = Counter()
         where = [] if per == "specimen" else [reading.file_column]
         rows = _located(answers, reading.file_column, out.absolute().parent.resolve(), statuses)

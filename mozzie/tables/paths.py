@@ -50,9 +50,8 @@ class FileFinder:
             names = [entry.name for entry in os.scandir(folder) if not entry.is_dir()]
         except OSError:
             names = []
-        return folder.rstrip(os.sep) + os.sep, {_composed(name): name for name in names} | {
-            name: name for name in names
-        }
+        composed = {_composed(name): name for name in names}
+        return folder.rstrip(os.sep) + os.sep, composed | {name: name for name in names}
 
     @cached_property
     def _by_name(self) -> dict[str, list[tuple[Parts, str]]]:

@@ -1,22 +1,14 @@
 """Where a task has no answer: a male has no abdomen status. The same rules serve labels and predictions."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mozzie.tables.spelling import plain
 
-if TYPE_CHECKING:
-    from mozzie.config.data import Task
-
 # Task -> other task -> that one's classes for which the first has no answer.
 type Rules = Mapping[str, Mapping[str, tuple[str, ...] | list[str]]]
-
-
-def rules_of(tasks: Mapping[str, Task]) -> Rules:
-    return {name: task.not_applicable for name, task in tasks.items() if task.not_applicable}
 
 
 def not_applicable(labels: Mapping[str, ArrayLike], rules: Rules) -> dict[str, NDArray[np.bool_]]:

@@ -18,7 +18,7 @@ from mozzie.tables.labels import classes_in, read_labels
 from mozzie.tables.merging import merge_repeats, unique_names
 from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.opening import open_data
-from mozzie.tables.rules import not_applicable, rules_of
+from mozzie.tables.rules import not_applicable
 
 _SLICES = frozenset({"file", "group", "site", "specimen"})  # Our columns by which results may be sliced.
 _OUR_COLUMNS = _SLICES | {"path", "table", "row", "unit", "digest", *BOX_COLUMNS}
@@ -164,9 +164,10 @@ def _descriptions(tables: Sequence[Columns], rows: pd.DataFrame, settings: DataS
 
 def _with_rules(rows: pd.DataFrame, tasks: list[str], settings: DataSettings, notes: Notes) -> pd.DataFrame:
     labels = {name: rows[name].to_numpy(dtype=object) for name in tasks}
-    for name, ruled_out in not_applicable(labels, rules_of(settings.tasks)).items():
+    rules = {name: task.not_applicable for name, task in settings.tasks.items()}
+    for name, ruled_out in not_applicable(labels, rules).items():
         if len(ignored := rows[ruled_out & (rows[name] != "")]):
-            reasons = " or ".join(some(classes) for classes in settings.tasks[name].not_applicable.values())
+            reasons = " or ".join(some(classes) for classes in rules[name].values())
             notes.doubt(
                 f"{name} does not apply to {reasons}: ignoring {counted(len(ignored), 'label')} "
                 f"(row {row_numbers(ignored)})."
