@@ -115,6 +115,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise InputError(f"The photo {path} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
     except UnidentifiedImageError as error:
-        raise InputError(f"Cannot read the photo {path}: it is not JPEG, PNG, TIFF, WebP, HEIC or BMP.") from error
+        raise InputError(
+            f"Cannot read the photo {path}: it is not JPEG, PNG, TIFF, WebP, HEIC, AVIF or BMP."
+        ) from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error) as error:
         raise InputError(f"Cannot read the photo {path}: {str(error).strip().rstrip('.')}.") from error
