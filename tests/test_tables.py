@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from mozzie.audit.check import check
 from mozzie.errors import InputError
 from mozzie.tables import reading
 from mozzie.tables.reading import read_table
@@ -188,3 +189,10 @@ def test_an_ods_file_is_measured_by_its_filled_cells(tmp_path):
     assert read_table(saved(False))["image"].tolist() == ["a.jpg"]
     with pytest.raises(InputError, match="row 1,000,003 and column 1,001"):
         read_table(saved(True))
+
+
+def test_check_reads_the_sheet_that_was_chosen(tmp_path):
+    north, south = [["image", "species"], ["a.jpg", "x"]], [["video", "label"], ["a.mp4", "x"], ["b.mp4", "y"]]
+    path = workbook(tmp_path / "a.xlsx", north=north, south=south)
+    assert "1 photo in" in check(path, overrides={"sheet": "north"}).summary
+    assert "2 videos in" in check(path, overrides={"sheet": "south"}).summary

@@ -51,7 +51,7 @@ def check(
 ) -> Audit:
     """Without `experiment`, the shipped one for the data's kind of media is used."""
     paths = [Path(each) for each in ([data] if isinstance(data, str | Path) else data)]
-    settings = load_experiment(experiment or SHIPPED_FOR[media_of(paths[0])], overrides=overrides).base
+    settings = load_experiment(experiment or SHIPPED_FOR[media_of(paths[0], overrides)], overrides=overrides).base
     return check_data(paths, settings, folds=settings.folds, view=settings.view)
 
 

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from mozzie.config.data import DataSettings
+from mozzie.config.documents import validate
+from mozzie.config.experiment import nest
 from mozzie.errors import InputError, utf8_names
 from mozzie.media.finding import PHOTO_SUFFIXES, SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.outputs import written_in
@@ -28,14 +30,15 @@ _EXPORT_SUFFIXES = (".json", ".xml")
 _RUNS = re.compile(r"(^|/)runs/(detect|segment|pose|obb|train|val)/")  # Ultralytics' plots and predictions.
 
 
-def media_of(data: Path, settings: DataSettings | None = None) -> Literal["photos", "videos"]:
-    """Whether most of the files in DATA are photos or videos."""
-    data, settings = _standing_for(data), settings or DataSettings()
+def media_of(data: Path, overrides: Mapping[str, Any] | None = None) -> Literal["photos", "videos"]:
+    """Whether most of the files in DATA are photos or videos. Of the `overrides`, those that find a table count."""
+    data = _standing_for(data)
     if data.is_dir():
         return _most_of([path.name for path in find_media(data, None)]) or "photos"
     if data.suffix.lower() in _EXPORT_SUFFIXES:
         return "photos"
-    table = _read(data, settings)
+    finding = {key: value for key, value in nest(overrides or {}).items() if key in ("sheet", "encoding", "columns")}
+    table = _read(data, validate(DataSettings, finding, "--set"))
     by_header: Literal["photos", "videos"] = "videos" if "video" in table.columns.str.lower() else "photos"
     return _most_of(table.head(100).to_numpy().ravel().tolist()) or by_header
 
