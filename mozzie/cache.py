@@ -56,8 +56,11 @@ def in_use() -> Iterator[None]:
 
 def usage(*, clear: bool = False) -> dict[str, float]:
     """The cache's gigabytes by subject, and its `limit`. With `clear`, it is emptied first."""
-    if clear and not _trim(0):
-        raise InputError("Another command is using the cache. Clear it when that has ended.")
+    if clear:
+        if not _trim(0):
+            raise InputError("Another command is using the cache. Clear it when that has ended.")
+        for shelf in cache_dir("").glob("fingerprints/v[0-9].db"):
+            shelf.unlink()
     sizes = {subject.name: _size(subject) / 1e9 for subject in sorted(cache_dir("").glob("*/"))}
     return {name: size for name, size in sizes.items() if size} | {"limit": _limit() / 1e9}
 

@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 from tiny import PLAIN, options, run, runs_of
 
 from mozzie import cache
+from mozzie.audit.shelf import shelved
 from mozzie.errors import InputError
 from mozzie.experiments import mlflow_runs
 from mozzie.experiments.mlflow_store import open_client
@@ -130,5 +131,7 @@ def test_the_cache_drops_drafts_and_the_longest_unused_but_not_under_a_running_c
         with pytest.raises(InputError, match="Another command"):
             cache.usage(clear=True)
     assert [each.exists() for each in (*entries, draft)] == [True, False, True, False]
+    shelved(["key"], lambda _: b"a thumbnail")
     assert run("cache", "--clear") == 0
+    assert "fingerprints" not in cache.usage()
     assert [each.name for each in (tmp_path / "inputs").iterdir()] == ["mine"]
