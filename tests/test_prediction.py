@@ -154,6 +154,16 @@ def test_a_tables_boxes_are_used_and_with_detect_its_photo_is_searched_once():
 
 
 @pytest.mark.usefixtures("sheet")
+@pytest.mark.parametrize("per", ["file", "insect"])
+def test_a_verified_label_goes_to_its_own_box(per):
+    boxes = pd.DataFrame({"image": "sheet.png", "cx": [1 / 6, 1 / 2, 5 / 6], "cy": 0.5, "w": 1 / 3, "h": 1.0})
+    boxes.to_csv("boxes.csv", index=False)
+    boxes.assign(species=SPECIES)[2:].to_csv("expert.csv", index=False)
+    mozzie.predict("finding", ["boxes.csv"], "a.csv", per=per, verified="expert.csv")
+    assert pd.read_csv("a_counts.csv")["estimate"].round().tolist() == [1, 1, 1]
+
+
+@pytest.mark.usefixtures("sheet")
 def test_a_model_without_a_detector_says_what_it_counts_and_reads_a_sheet_with_a_given_one(capsys):
     call = "predict", "model", "sheet.png", "--out", "a.csv", "--counts", "c.csv"
     assert run(*call) == 0

@@ -42,11 +42,13 @@ class Verified:
         for task in card.tasks:
             if strange := [label for label in samples.classes.get(task.name, ()) if not task.meant_by(label)]:
                 self.notes.append(f"The model has no {task.name} called {some(strange)}: those count as other insects.")
-        boxes = table_boxes(self._rows) if self._per_insect else [None] * len(self._rows)
+        boxes = table_boxes(self._rows) if card.media == "photos" else [None] * len(self._rows)
         if self._per_insect and None in boxes:
             raise InputError(f"{table} needs a box in each row, to say which insect of a photo its labels are for.")
         self._unmatched = [_Entry(*each) for each in zip(self._rows[tasks].to_dict("records"), boxes, strict=True)]
         self._by_item: dict[str, list[_Entry]] = defaultdict(list)
+        # Per file too, a model with a detector answers each box of a table.
+        self._answers_boxes, self._crowded = per == "file" and card.has_detector, set[str]()
 
     def match(self, items: Iterable[Item]) -> None:
         """Tie each label to an input: by its path, or where the table has moved away from the files, by its name."""
@@ -54,6 +56,8 @@ class Verified:
         for file, path, entry in zip(self._rows["file"], map(Path, self._rows["path"]), self._unmatched, strict=True):
             wanted[path.resolve() if path.exists() else file].append(entry)
         for item in items:
+            if self._answers_boxes and item.box and item.source in self._by_item:
+                self._crowded.add(item.source)
             for key in item.name, isinstance(item.media, Path) and item.media.resolve():
                 if key and key in wanted:
                     self._by_item[item.source] += wanted.pop(key)
@@ -64,9 +68,9 @@ class Verified:
 
     def take(self, row: Row) -> dict[str, str] | None:
         """The labels of a row's insect. Each is handed out once."""
-        for entries in filter(None, map(self._by_item.get, row["sources"])):
-            at = 0
-            if self._per_insect:
+        for source in filter(self._by_item.get, row["sources"]):
+            entries, at = self._by_item[source], 0
+            if (self._per_insect or source in self._crowded) and all(entry.box for entry in entries):
                 box = np.array([[row.get(name, 0) for name in BOX_COLUMNS]])
                 shared = overlaps(box, np.array([entry.box for entry in entries]))[0]
                 if shared[at := int(shared.argmax())] < _SAME_INSECT:
