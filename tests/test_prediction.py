@@ -154,6 +154,16 @@ def test_a_tables_boxes_are_used_and_with_detect_its_photo_is_searched_once():
 
 
 @pytest.mark.usefixtures("sheet")
+def test_a_photos_insects_are_numbered_on_where_its_rows_lie_apart():
+    images = ["sheet.png", "field/0.png", "sheet.png"]
+    boxes = pd.DataFrame({"image": images, "cx": [1 / 6, 1 / 2, 5 / 6], "cy": 0.5, "w": 1 / 3, "h": 1.0})
+    boxes.to_csv("boxes.csv", index=False)
+    model = mozzie.load("finding")
+    assert model.predict("boxes.csv", per="insect")["insect"].tolist() == [1, 1, 2]
+    assert model.predict("boxes.csv", per="insect", detect=True)["file"].tolist() == [*["sheet.png"] * 3, "field/0.png"]
+
+
+@pytest.mark.usefixtures("sheet")
 @pytest.mark.parametrize("per", ["file", "insect"])
 def test_a_verified_label_goes_to_its_own_box(per):
     boxes = pd.DataFrame({"image": "sheet.png", "cx": [1 / 6, 1 / 2, 5 / 6], "cy": 0.5, "w": 1 / 3, "h": 1.0})

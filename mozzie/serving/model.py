@@ -1,5 +1,6 @@
 """A model folder, run by onnxruntime."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
@@ -75,7 +76,7 @@ class Model:
         """In order, in flat memory."""
         if self.card.row_unit(per) != "insect":
             return in_threads(self.observe, items)
-        return chain.from_iterable(in_threads(self.observe_insects, _by_photo(items)))
+        return chain.from_iterable(in_threads(lambda photo: self.observe_insects(*photo), _by_photo(items)))
 
     def observe(self, item: Item) -> Observation:
         """A file that cannot be read gets that status, and stops nothing."""
@@ -85,7 +86,7 @@ class Model:
             return Observation(item, "unreadable", detail=str(error))
         return seen if inputs is None else self._classified(seen, inputs)
 
-    def observe_insects(self, items: Sequence[Item]) -> list[Observation]:
+    def observe_insects(self, items: Sequence[Item], first: int = 1) -> list[Observation]:
         """The insects of one photo: the boxes of its `items`, or if they have none, all that the detector finds."""
         boxed = [item for item in items if item.box]
         if not boxed and not self.detector:
@@ -98,8 +99,8 @@ class Model:
                 if not boxed and self.detector:
                     found = self.detector.detect_all(photo)[:, :4].tolist()
                     boxed = [items[0]._replace(box=tuple(box)) for box in sorted(found, key=lambda box: box[1::-1])]
-                sides = _sides(photo)
-                insects = [Observation(item, "ok", item.box, insect=n, sides=sides) for n, item in enumerate(boxed, 1)]
+                sides, numbered = _sides(photo), enumerate(boxed, first)
+                insects = [Observation(item, "ok", item.box, insect=n, sides=sides) for n, item in numbered]
                 if insects and self.card.tasks:
                     crops = crop_insects(photo, self.card.image_size, np.array([item.box for item in boxed]))
                     insects = [self._classified(seen, crop[None]) for seen, crop in zip(insects, crops, strict=True)]
@@ -144,17 +145,16 @@ class Model:
         )
 
 
-def _by_photo(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """A table has a row per box. Its photo is read once, and searched once even if those rows lie apart."""
-    searched = set()
+def _by_photo(items: Iterable[Item]) -> Iterator[tuple[list[Item], int]]:
+    """Each run of rows for one photo, and its first number. A photo whose rows lie apart is still searched once."""
+    earlier = Counter[int]()
     for _, same in groupby(items, lambda item: item.media if isinstance(item.media, Path) else object()):
-        boxes = list(same)
-        first = boxes[0]
-        if isinstance(first.media, Path) and not any(item.box for item in boxes):
-            if (key := hash(first.media)) in searched:
-                continue
-            searched.add(key)
-        yield boxes
+        rows = list(same)
+        if not isinstance(photo := rows[0].media, Path):
+            yield rows, 1
+        elif (boxes := sum(bool(item.box) for item in rows)) or hash(photo) not in earlier:
+            yield rows, earlier[hash(photo)] + 1
+            earlier[hash(photo)] += boxes
 
 
 def _sides(photo: Path | NDArray[np.uint8]) -> tuple[int, int]:
