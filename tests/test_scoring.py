@@ -105,6 +105,13 @@ def test_videos_take_the_mean_probability_or_the_vote():
     assert values(score(rows, CLASSES, vote=True), "video")["accuracy"] == 0
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0]])
+def test_a_specimen_is_held_to_the_cut_off_of_its_own_class(order):
+    """Class b is never named, and one photo leans to it."""
+    rows = table([0, 0, 0], [[0.4, 0.6, 0], [1, 0, 0], [1, 0, 0]], views=3).assign(cutoff=[np.inf, 0.7, 0.7])
+    assert values(score(rows.iloc[order], CLASSES), "specimen")["omitted"] == 0
+
+
 def test_a_perfect_score_has_the_interval_of_its_groups_not_its_rows():
     labels = np.repeat(np.arange(30) % 3, 20)
     results = score(table(labels, np.eye(3)[labels], views=20), CLASSES)

@@ -1,7 +1,7 @@
 """The predictions table, cut into what gets one set of scores: one variant, one task, one level."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -64,6 +64,11 @@ class Outcomes:
         keys = [self.rows[column].fillna(-1) if column == "frame" else self.rows[column] for column in columns]
         return pd.MultiIndex.from_arrays([*keys, self.rows["label"]])
 
+    def only(self, chosen: np.ndarray) -> Outcomes:
+        """By mask or by position."""
+        names = "label", "predicted", "reported", "confidence", "cutoff", "probabilities"
+        return replace(self, rows=self.rows.iloc[chosen], **{name: getattr(self, name)[chosen] for name in names})
+
     def one_hot(self, indices: np.ndarray) -> np.ndarray:
         return np.asarray(indices[:, None] == np.arange(len(self.classes)))
 
@@ -116,16 +121,14 @@ def _roll_up(parts: Outcomes, level: str, vote: bool) -> Outcomes:
     choice = (votes + probabilities / 2 if vote else probabilities).argmax(axis=1)
     predicted = np.where(answers > 0, choice, _NO_ANSWER)
     applicable = 2 * total(parts.reported != _NO_ANSWER) >= answers
-    return Outcomes(
-        parts.variant,
-        parts.task,
-        level,
-        parts.classes,
-        parts.rows.take(first),
-        parts.label[first],
-        predicted,
-        np.where(applicable, predicted, _NO_ANSWER),
-        probabilities[np.arange(len(choice)), choice],
-        parts.cutoff[first],
-        probabilities,
+    # A row's cut-off is that of its guess, or infinite if it is withheld. Those that share the unit's guess come first.
+    order = np.lexsort([parts.cutoff, parts.predicted != predicted[unit], unit])
+    return replace(
+        parts.only(first),
+        level=level,
+        predicted=predicted,
+        reported=np.where(applicable, predicted, _NO_ANSWER),
+        confidence=probabilities[np.arange(len(choice)), choice],
+        cutoff=parts.cutoff[order[np.searchsorted(unit[order], unit[first])]],
+        probabilities=probabilities,
     )
