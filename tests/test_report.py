@@ -15,6 +15,8 @@ from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import confusions, mistakes
 from mozzie.report.page import write_report
 from mozzie.report.projection import umap_layout
+from mozzie.report.sections import sections
+from mozzie.report.summary import summarise
 from mozzie.report.terminal import print_summary
 from mozzie.scoring.statistics import differences, group_means
 
@@ -125,6 +127,28 @@ def test_the_surest_mistake_comes_first():
     list(mistakes(report, report.outcomes[0]))
     worst = report.predictions.query("label != predicted").sort_values("confidence").iloc[-1]
     assert asked[0] == (worst["file"], worst["frame"])
+
+
+def test_an_unseen_site_is_scored_by_its_videos_not_by_their_first_frames():
+    familiar = made_up(["a", "b"], {"full": 0}, level="frame").predictions.assign(site=np.repeat(["x", "y"], 30))
+    # A first frame leans to the wrong class. At site x, the second one outweighs it.
+    right = np.where((familiar["frame"] == 1) & (familiar["site"] == "x"), 0.9, 0.4)
+    p_a = np.where(familiar["label"] == "a", right, 1 - right)
+    away = familiar.assign(level="unseen_site", p_a=p_a, p_b=1 - p_a, predicted=np.where(p_a > 0.5, "a", "b"))
+    report = report_of(pd.concat([familiar, away]), {"species": ["a", "b"]})
+    table = next(section for section in sections(report) if section.title == "species").tables[0]
+    assert [(site, count, accuracy.split()[0]) for site, count, accuracy, _ in table.rows] == [
+        ("x", "15", "100.0"),
+        ("y", "15", "0.0"),
+    ]
+
+
+@pytest.mark.parametrize(("level", "advice"), [("image", "fifty photos"), ("frame", "some cohorts")])
+def test_the_advice_for_a_new_site_suits_the_media(level, advice):
+    familiar, away = (made_up(["a", "b"], {"full": skill}, level=level).predictions for skill in (9, 0))
+    summary = summarise(report_of(pd.concat([familiar, away.assign(level="unseen_site")]), {"species": ["a", "b"]}))
+    assert advice in summary.advice[0]
+    assert ("mozzie review" in summary.advice[0]) == (level == "image")
 
 
 @pytest.mark.parametrize("width", [None, 80])

@@ -15,7 +15,7 @@ from mozzie.report.figures import Confusion
 from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval, without_folders
 from mozzie.scoring import ALPHA
 from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes
-from mozzie.scoring.results import score_by, slice_name
+from mozzie.scoring.results import scores_of
 from mozzie.scoring.rule import Rule
 from mozzie.scoring.statistics import differences, group_means
 
@@ -87,10 +87,10 @@ def _task(report: Report, task: str) -> Section:
         task,
         f"How '{variant}' did on {len(first.label):,} {first.things} from {first.groups.count:,} groups.",
         [
-            *(_slice_table(report, each, "site") for each in others if each.level == UNSEEN_SITE),
+            *(_slice_table(each, "site") for each in others if each.level == UNSEEN_SITE),
             _class_table(report, first),
             *answering.cutoff_table(report, task),
-            *(_slice_table(report, first, column) for column in report.slice_by),
+            *(_slice_table(first, column) for column in report.slice_by),
         ],
         list(figures.confusions(first)),
         [
@@ -136,18 +136,14 @@ def _class_table(report: Report, outcomes: Outcomes) -> Table:
     return Table("By class", ["class", outcomes.things, "groups", *metrics[:-1], "F1", "omitted"], rows, caption)
 
 
-def _slice_table(report: Report, outcomes: Outcomes, column: str) -> Table:
-    name = slice_name(column)
+def _slice_table(outcomes: Outcomes, column: str) -> Table:
     values = outcomes.rows[column].astype("string").fillna("").replace("", "(blank)")
-    sizes = values.value_counts()
-    shown = outcomes.rows.assign(**{name: values})[values.isin(sizes.index[:_MAX_SLICES]).to_numpy()]
-    results = score_by(shown, report.classes, name).set_index(["level", "metric", name]).sort_index()
-    accuracy, f1 = (results.xs((outcomes.level, metric)) for metric in ("accuracy", "macro_f1"))
-    bars = [(value, low, high) for value, low, high in accuracy[["value", "low", "high"]].to_numpy()]
-    rows = [
-        [without_folders(value), f"{sizes[value]:,}", with_interval(bar), points([macro])]
-        for value, bar, macro in zip(accuracy.index, bars, f1["value"], strict=True)
-    ]
+    sizes, rows, bars = values.value_counts(), [], []
+    for name in sorted(sizes.index[:_MAX_SLICES]):
+        own = outcomes.only((values == name).to_numpy(bool))
+        scores = {metric: (value, low, high) for metric, value, low, high in scores_of(own)}
+        bars.append(scores["accuracy"])
+        rows.append([without_folders(name), f"{sizes[name]:,}", with_interval(bars[-1]), points(scores["macro_f1"])])
     caption = f"The {_MAX_SLICES} most common of {len(sizes):,} values." if len(sizes) > _MAX_SLICES else ""
     title = f"By {column}" + ", each unseen by the fit that answers" * (outcomes.level == UNSEEN_SITE)
     return Table(title, [column, outcomes.things, "accuracy", "macro-F1"], rows, caption, bars)

@@ -77,7 +77,8 @@ def _advice(report: Report, familiar: Outcomes, lead: Outcomes) -> Iterator[str]
     if lead is familiar:
         yield "Add data from a second site, with a `site` column, to learn how the model travels."
     elif _accuracy(report, lead)[2] < _accuracy(report, familiar)[1]:
-        yield "At each new site, have some fifty photos labelled (`mozzie review`), and train with them too."
+        some = "fifty photos labelled (`mozzie review`)" if familiar.level == "image" else "cohorts filmed and labelled"
+        yield f"At each new site, have some {some}, and train with them too."
     if report.learning_curve is not None:
         gain = report.learning_curve["accuracy"].diff().iloc[-1]
         helps = "more labels would help" if gain >= _WORTHWHILE_GAIN else "more of the same would add little"

@@ -26,16 +26,12 @@ def score_by(predictions: pd.DataFrame, classes: Classes, column: str, *, vote: 
     """`score` for each value of `column`, which comes first; as `slice_<column>` if that name is taken."""
     if column not in predictions:
         raise InputError(f"There is no column '{column}' to slice by.{did_you_mean(column, predictions.columns)}")
-    name = slice_name(column)
+    name = f"slice_{column}" if column in COLUMNS else column
     tables = [
         score(rows, classes, vote=vote).assign(**{name: value})
         for value, rows in predictions.groupby(column, dropna=False)
     ]
     return pd.concat(tables or [tabulate([])], ignore_index=True).reindex(columns=[name, *COLUMNS])
-
-
-def slice_name(column: str) -> str:
-    return f"slice_{column}" if column in COLUMNS else column
 
 
 def scores_of(outcomes: Outcomes) -> list[Score]:
