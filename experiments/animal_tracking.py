@@ -153,7 +153,7 @@ def _summaries(path: Path, tracks: Tracks, scale: float | None) -> list[dict[str
     whole, *parts = measured = statistics(tracks, scale or 1.0)
     for values in measured:
         if not tracks.timed:
-            values["bouts_per_minute"] = values["bout_seconds"] = math.nan
+            values |= dict.fromkeys(["bouts_per_minute", "bout_seconds", "pause_seconds"], math.nan)
         if verdict.status == "doubtful" or not values["animals"]:
             values |= dict.fromkeys(values, math.nan) | ({} if verdict.status == "doubtful" else {"animals": 0})
     unit = f"{'mm' if scale else 'px'}/{'s' if tracks.timed else 'frame'}"

@@ -98,6 +98,19 @@ def test_one_pixel_of_a_full_hd_mask_survives_the_resize():
     assert as_input(mask, 224).max() == 255
 
 
+def test_a_video_without_a_frame_rate_has_no_statistic_in_seconds(tmp_path):
+    with av.open(tmp_path / "bare.avi", "w", format="mjpeg") as container:
+        stream = container.add_stream("mjpeg", 10, width=160, height=120, pix_fmt="yuvj420p")
+        for frame in range(40):
+            picture, left = np.full((120, 160), 200, np.uint8), 10 + 3 * (min(frame, 15) + max(0, frame - 20))
+            picture[30:35, left : left + 5] = 30
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
+        container.mux(stream.encode())
+    row = mozzie.track([tmp_path / "bare.avi"], tmp_path / "out", method="motion", overlay=False).iloc[0]
+    assert (row["moving_speed"], row["speed_unit"]) == (pytest.approx(3, abs=0.1), "px/frame")
+    assert row[["seconds", "bouts_per_minute", "bout_seconds", "pause_seconds"]].isna().all()
+
+
 @pytest.mark.parametrize("bright", [False, True])
 def test_motion_tracking_follows_dark_and_bright_animals(tmp_path, bright):
     video = film(tmp_path / "walk.mkv", bright)
