@@ -41,9 +41,11 @@ def run_one_step(job: Job) -> tuple[pd.DataFrame, dict[str, Any]]:
     validation = outputs("val")
     labels = inputs.labels()[inputs.row_of_item]
     tasks = calibrate(validation, labels, inputs, job.settings)
+    truth = labels[validation.items, 0]
+    right = (validation.logits[0].argmax(1) == truth)[truth >= 0]
     summary = {
         "history": [],
-        "validation_accuracy": float(np.mean(validation.logits[0].argmax(1) == labels[validation.items, 0])),
+        "validation_accuracy": float(right.sum() / max(1, len(right))),
         "parameters": detector.info.parameters,
         "megabytes": (detector.folder / GRAPH).stat().st_size / 1e6,
     }

@@ -11,12 +11,15 @@ import torch
 from PIL import Image
 
 from mozzie.config.detection import DetectorSettings
+from mozzie.config.settings import Settings
 from mozzie.detection.boxes import overlaps
 from mozzie.detection.detector import Finder
-from mozzie.detection.detector_card import GUESSED, DetectorInfo
+from mozzie.detection.detector_card import GRAPH, GUESSED, DetectorInfo
 from mozzie.detection.scores import counting_threshold
+from mozzie.experiments import one_step
 from mozzie.experiments.detectors import guessing, unboxed
 from mozzie.preparation.cropping import WHOLE, crop_insects, crop_photo
+from mozzie.preparation.inputs import NO_FRAME, Inputs
 
 INFO = DetectorInfo("stand-in", ["mosquito"], 128, close_ups=True, share=0.6)
 
@@ -84,6 +87,22 @@ def test_a_finder_learnt_without_boxes_loses_no_photo():
     assert crop_photo(photo, 32, detector=finder, labelled=True).box[0] == pytest.approx(0.125, abs=0.02)
     photo[100:200, 300:] = 100
     assert crop_photo(photo, 32, detector=finder).status == "ok"
+
+
+def test_the_one_step_variant_is_validated_on_labelled_photos_only(tmp_path, monkeypatch):
+    finder = Finder(INFO, blobs)
+    finder.folder = tmp_path
+    (tmp_path / GRAPH).touch()
+    monkeypatch.setattr(one_step, "fit_detector", lambda *_: tmp_path)
+    monkeypatch.setattr(one_step, "Detector", lambda _: finder)
+    Image.new("RGB", (32, 32)).save(tmp_path / "a.png")
+    rows = pd.DataFrame({column: list("abcd") for column in ("file", "unit", "group")})
+    rows = rows.assign(path=str(tmp_path / "a.png"), cx=0.5, kind=["mosquito", "mosquito", "", "mosquito"])
+    inputs = Inputs(
+        rows, {"kind": ["mosquito", "fly"]}, None, [{"status": "ok", "frames": [NO_FRAME]}] * 4, [], "image"
+    )
+    job = one_step.Job("one step", 0, Settings(), inputs, np.array(["train", "val", "val", "test"]), tmp_path)
+    assert one_step.run_one_step(job)[1]["validation_accuracy"] == 1
 
 
 class Colours(torch.nn.Module):
