@@ -30,11 +30,11 @@ def bounds_of(shape: Shape | None, width: int, height: int) -> tuple[int, int, i
     return int(left), int(top), int(right), int(bottom)
 
 
-def numbered_map(shapes: Sequence[Shape], size: Sequence[int], scale: float = 1) -> Picture:
-    """A picture of this height and width, with i + 1 where shape i is once its numbers are divided by `scale`."""
+def numbered_map(shapes: Sequence[Shape], size: Sequence[int]) -> Picture:
+    """A picture of this height and width, with i + 1 where shape i is."""
     numbers = np.zeros(size, np.uint16)
     for number, shape in enumerate(shapes, start=1):
-        corners = (outline_of(shape) / scale).clip(-1e5, 1e5)
+        corners = outline_of(shape).clip(-1e5, 1e5)
         # OpenCV also fills the pixels that an edge touches, so edges move in to the centres of the outermost pixels.
         corners += 0.5 * np.sign(corners.mean(0) - corners) - 0.5
         cv2.fillPoly(numbers, [(corners * 16).round().astype(np.int32)], number, shift=4)

@@ -74,14 +74,14 @@ class Table:
         return "\n".join(lines) + "\n"
 
 
-def from_frame(title: str, frame: pd.DataFrame, caption: str = "") -> Table:
+def from_frame(title: str, frame: pd.DataFrame) -> Table:
     def cell(value: object) -> str:
         if isinstance(value, float):
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
         return str(value)
 
     cells = frame.astype(object).where(frame.notna(), MISSING).to_numpy()
-    return Table(title, [str(column) for column in frame], [[cell(value) for value in row] for row in cells], caption)
+    return Table(title, [str(column) for column in frame], [[cell(value) for value in row] for row in cells])
 
 
 def printable(text: str) -> str:

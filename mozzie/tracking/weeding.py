@@ -20,7 +20,6 @@ class Tally(NamedTuple):
     brief: int  # Left out, as they could not be followed.
     fixed: int  # Left out, as they come and go in one place.
     surplus: int  # Left out, as they are over the known number.
-    filled: int
 
 
 class _Summary(NamedTuple):
@@ -51,7 +50,7 @@ def weed(linked: Path, target: Path, gaps: Gaps, moments: Rows, length: float, a
     bridged &= (seconds <= max(_SHORT_GAP_SECONDS, 3.01 / rate)) | (distance <= 3 * length)
     gaps = Gaps(before[bridged], after[bridged])
     room = np.full(tracks.arena.max(initial=0) + 1, animals) if animals else _most_together(linked, kept, tracks)
-    names, start, written, filled = _Names(kept, animals), 0, 0, 0
+    names, start, written = _Names(kept, animals), 0, 0
     with target.open("wb") as file:
         for chunk in chunks(linked):
             end = int(chunk["frame"][-1]) + 1
@@ -66,13 +65,9 @@ def weed(linked: Path, target: Path, gaps: Gaps, moments: Rows, length: float, a
             if not animals:
                 fits |= np.concatenate([np.zeros(len(seen)), spans])[order] <= _SHORT_GAP_SECONDS
             file.write(names.given(rows[fits]).tobytes())
-            start, written, filled = (
-                end,
-                written + int((fits & ~is_filled).sum()),
-                filled + int((fits & is_filled).sum()),
-            )
+            start, written = end, written + int((fits & ~is_filled).sum())
     left_out = int(tracks.seen[brief].sum()), int(tracks.seen[fixed].sum())
-    return Tally(*left_out, int(tracks.seen.sum()) - sum(left_out) - written, filled)
+    return Tally(*left_out, int(tracks.seen.sum()) - sum(left_out) - written)
 
 
 def _summarise(linked: Path) -> _Summary:
