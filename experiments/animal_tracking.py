@@ -20,6 +20,7 @@ from mozzie.files import atomic, require_folder
 from mozzie.media.finding import TABLE_SUFFIXES, VIDEO_SUFFIXES, find_media
 from mozzie.media.videos import count_frames, probe
 from mozzie.outputs import replacing
+from mozzie.tables.notes import counted
 from mozzie.tables.reading import read_table
 from mozzie.tables.writing import as_text, write_table
 from mozzie.terminal import progress_bar, say, warn
@@ -84,7 +85,7 @@ def track(
         _write_tracks(found, targets[0], with_arenas=bool(view.arenas))
         write_table(pd.DataFrame(summaries), targets[1])
         write_table(pd.DataFrame(by_arena), targets[2])
-    say(f"Wrote the tracks and statistics of {len(paths)} video{'s' * (len(paths) > 1)} to {out}.")
+    say(f"Wrote the tracks and statistics of {counted(len(paths), 'video')} to {out}.")
     say(f"The pictures in {out / 'detections'} show what was found.")
     return pd.DataFrame(summaries)
 

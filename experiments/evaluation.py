@@ -135,14 +135,15 @@ def _unseen(samples: Samples, models: list[Model], keep: bool) -> Samples:
     return _noted(samples, f"{found} They are left out; if the ids match by chance, pass --keep-seen.", ~seen)
 
 
+def _known(task: str, *models: Model) -> list[str]:
+    return [name for each in models for own in each.card.tasks if own.name == task for name in own.classes]
+
+
 def _in_one_spelling(samples: Samples, models: list[Model], reading: DataSettings) -> Samples:
     """Respell the labels and each model's classes as if they stood in one column."""
     spellings = {}
     for task, labels in samples.classes.items():
-        names = [
-            *(name for each in models for own in each.card.tasks if own.name == task for name in own.classes),
-            *labels,
-        ]
+        names = [*_known(task, *models), *labels]
         listed = {name: others for name, others in reading.tasks.get(task, Task()).classes.items() if others}
         cells = pd.Series(names, dtype="str")
         spellings[task] = dict(
@@ -160,7 +161,7 @@ def _in_one_spelling(samples: Samples, models: list[Model], reading: DataSetting
 def _comparable(samples: Samples, *models: Model) -> Samples:
     """A model that lacks a class of the data, but has one that nobody else has, may mean the same by it."""
     for task, labels in samples.classes.items():
-        known = [{name for own in each.card.tasks if own.name == task for name in own.classes} for each in models]
+        known = [set(_known(task, each)) for each in models]
         for ours, theirs in known, known[::-1]:
             lacking, spare = sorted((theirs - ours) & set(labels)), sorted(ours - theirs - set(labels))
             if lacking and spare:
@@ -178,8 +179,7 @@ def _comparable(samples: Samples, *models: Model) -> Samples:
 def _classes(models: list[Model], samples: Samples, notes: list[str]) -> dict[str, list[str]]:
     classes: dict[str, list[str]] = {}
     for task in (task for task in models[0].card.tasks if task.name in samples.classes):
-        theirs = [name for each in models for own in each.card.tasks if own.name == task.name for name in own.classes]
-        classes[task.name] = list(dict.fromkeys(theirs))
+        classes[task.name] = list(dict.fromkeys(_known(task.name, *models)))
         if strange := [name for name in samples.rows[task.name].unique() if name not in ("", *task.classes)]:
             notes.append(f"The model has no {task.name} called {', '.join(strange)}; those rows count as errors.")
     if not classes:

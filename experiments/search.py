@@ -30,6 +30,7 @@ from mozzie.experiments.study.study import SPLIT_KEYS, Engines, Study, open_stud
 from mozzie.experiments.study.trial_store import TrialStore
 from mozzie.experiments.study.variants import warm_start_folder
 from mozzie.files import write_text
+from mozzie.scoring.outcomes import HEADLINE_LEVELS
 from mozzie.terminal import say
 
 _FILES = "trials.csv", "best.yaml", "history.png", "importance.png", "pareto.png"
@@ -99,7 +100,7 @@ class _SearchTrial(Candidate):
 
     def objectives(self) -> list[float]:
         search, scores = self.study.experiment.search, self.scores(self.done)
-        chosen = scores[(scores["metric"] == search.metric) & scores["level"].isin(["image", "video"])]
+        chosen = scores[(scores["metric"] == search.metric) & scores["level"].isin(HEADLINE_LEVELS)]
         costs = {"latency": "milliseconds", "size": "megabytes"}
         summaries = [self.result(fold).summary for fold in self.done]
         cost = [median(each[costs[search.also_minimise]] for each in summaries)] if search.also_minimise else []

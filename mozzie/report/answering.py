@@ -72,7 +72,7 @@ def _judged(outcomes: Outcomes, rule: Rule) -> tuple[np.ndarray, np.ndarray, np.
         answers = (
             outcomes.rows["answer"].map({name: at for at, name in enumerate(ladder.names)}).fillna(-1).to_numpy(int)
         )
-    return answers >= 0, (answers >= 0) & (answers < len(ladder.classes)), trial_of(outcomes, ladder).wrong(answers)
+    return answers >= 0, ladder.is_class(answers), trial_of(outcomes, ladder).wrong(answers)
 
 
 def _promise(rules: Sequence[Rule]) -> str:

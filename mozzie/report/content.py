@@ -11,7 +11,7 @@ import pandas as pd
 from mozzie.scoring.comparisons import compare_outcomes
 from mozzie.scoring.findings import Finding, findings_of, main_variant
 from mozzie.scoring.outcomes import Classes, Outcomes, Vote, outcomes_of
-from mozzie.scoring.results import tabulate
+from mozzie.scoring.results import COLUMNS, tabulate
 from mozzie.scoring.rule import Rule
 
 
@@ -84,7 +84,6 @@ class Report:
     @cached_property
     def _scores(self) -> dict[tuple[str, str, str], dict[str, tuple[float, float, float]]]:
         scores: dict[tuple[str, str, str], dict[str, tuple[float, float, float]]] = {}
-        table = self.results[["variant", "task", "level", "metric", "value", "low", "high"]]
-        for variant, task, level, metric, value, low, high in table.to_numpy():
+        for variant, task, level, metric, value, low, high in self.results[COLUMNS].to_numpy():
             scores.setdefault((variant, task, level), {})[metric] = value, low, high
         return scores

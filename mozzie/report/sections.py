@@ -14,6 +14,7 @@ from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import Confusion
 from mozzie.report.table import MISSING, Table, from_frame, p_value, points, with_interval, without_folders
 from mozzie.scoring import ALPHA
+from mozzie.scoring.comparisons import SAME
 from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes
 from mozzie.scoring.results import scores_of
 from mozzie.scoring.rule import Rule
@@ -160,7 +161,7 @@ def _movement(report: Report) -> Section:
             str(name),
             *(MISSING if np.isnan(median) else f"{median:.3g}" for median in medians[name]),
             p_value(p),
-            MISSING if np.isnan(p) else "differs" if p <= ALPHA else "no measurable difference",
+            MISSING if np.isnan(p) else "differs" if p <= ALPHA else SAME,
         ]
         for name, p in p_values.items()
     ]

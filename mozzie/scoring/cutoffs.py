@@ -53,6 +53,9 @@ class Ladder:
         """[row, answer]: the probability of each answer that holds the row's guess, and -1 for the others."""
         return np.where(self.holds[guesses], chances @ self.holds, -1)
 
+    def is_class(self, answers: NDArray[np.intp]) -> NDArray[np.bool_]:
+        return (answers >= 0) & (answers < len(self.classes))
+
     def climb(self, odds: NDArray[np.float64], cutoffs: Cutoffs) -> NDArray[np.intp]:
         """For each row, the finest answer that reaches its cut-off (VectorBrain, eq. 4); -1 for none."""
         reached = odds >= np.array([cutoffs.get(name, np.inf) for name in self.names])
@@ -101,8 +104,7 @@ def fit_cutoffs(trial: Trial, limit: float, *, bounded: bool) -> Cutoffs:
 
     def is_safe(tried: Cutoffs) -> bool:
         answers = trial.answers(tried)
-        wrong, given = trial.wrong(answers), answers >= 0
-        named = given & (answers < len(ladder.classes))
+        wrong, given, named = trial.wrong(answers), answers >= 0, ladder.is_class(answers)
 
         def rate(rows: NDArray[np.bool_]) -> float:
             return error_bound(wrong[rows], trial.groups[rows]) if bounded else float(wrong[rows].mean())
@@ -116,7 +118,7 @@ def fit_cutoffs(trial: Trial, limit: float, *, bounded: bool) -> Cutoffs:
 
     def worth(cutoffs: Cutoffs) -> int:
         answers = trial.answers(cutoffs)
-        return int((answers >= 0).sum() + ((answers >= 0) & (answers < len(ladder.classes))).sum())
+        return int((answers >= 0).sum() + ladder.is_class(answers).sum())
 
     safe = (each for each in _DOUBTS if ladder.siblings and is_safe(ladder.cutoffs(each, SIBLING_CAUTION * each)))
     # The siblings' very laxest may use up mistakes that would buy many more answers of other kinds.

@@ -62,8 +62,7 @@ def fit_rule(task: str, home: Trial, trials: Mapping[str, Trial], settings: Answ
 
 
 def _shifted(home: Trial, alike: Cutoffs) -> Cutoffs:
-    answers = home.answers(alike)
-    named = home.chances.max(axis=1)[(answers >= 0) & (answers < len(home.ladder.classes))]
+    named = home.chances.max(axis=1)[home.ladder.is_class(home.answers(alike))]
     floor = float(np.quantile(named, 1 - _SHIFTED_KEEPS)) if len(named) else 0.0
     return _raised(alike, home.ladder, floor)
 
