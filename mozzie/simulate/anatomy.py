@@ -131,8 +131,8 @@ def _wing(pen: Pen, rng: np.random.Generator, insect: Species, side: int) -> Non
     width = 0.078 if insect.mosquito else rng.uniform(0.1, 0.15)
     pen.oval(root + half, half, width, _mix(insect.colour, _PALE, 0.4), opacity=0.6)
     for vein in (-0.6, 0, 0.6):
-        training_set = [root, root + half + vein * width * across, root + 1.85 * half + vein * width * across / 2]
-        pen.line(training_set, _mix(insect.colour, _PALE, 0.2), 0.005)
+        course = [root, root + half + vein * width * across, root + 1.85 * half + vein * width * across / 2]
+        pen.line(course, _mix(insect.colour, _PALE, 0.2), 0.005)
     for along in np.linspace(0.5, 1.7, insect.wing_spots):
         pen.oval(root + along * half + 0.45 * width * across, half * 0.4 / (insect.wing_spots + 0.5), 0.028, _DARK)
     for speckle in range(insect.wing_speckles):
