@@ -193,6 +193,6 @@ def test_an_ods_file_is_measured_by_its_filled_cells(tmp_path):
 
 def test_check_reads_the_sheet_that_was_chosen(tmp_path):
     north, south = [["image", "species"], ["a.jpg", "x"]], [["video", "label"], ["a.mp4", "x"], ["b.mp4", "y"]]
-    path = workbook(tmp_path / "a.xlsx", north=north, south=south)
+    workbook(path := tmp_path / "a.xlsx", north=north, south=south)
     assert "1 photo in" in check(path, overrides={"sheet": "north"}).summary
     assert "2 videos in" in check(path, overrides={"sheet": "south"}).summary
