@@ -5,7 +5,6 @@ import shutil
 import time
 import zipfile
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +24,13 @@ from mozzie.cache import cached_folder
 from mozzie.callbacks.checkpoints import AtomicCheckpointIO, EndWithParent, SeedEachEpoch, TimedCheckpoint
 from mozzie.callbacks.progress import PassingProgressBar
 from mozzie.config.settings import Settings
-from mozzie.datamodules.encoding import count_views, encode_views
 from mozzie.datamodules.grouped import GroupedDataModule
 from mozzie.errors import InputError
-from mozzie.experiments.hardware import arithmetic, autocast, device, full_float32, reused_memory, trainer_hardware
+from mozzie.experiments.frozen_part import cache_frozen_part
+from mozzie.experiments.hardware import autocast, device, full_float32, reused_memory, trainer_hardware
 from mozzie.experiments.job import Job
 from mozzie.experiments.predictions import Outputs
 from mozzie.lightning_modules.classifier import Classifier, build_module
-from mozzie.preparation.inputs import Inputs
-from mozzie.preparation.stack import Stack
 from mozzie.serving.card import WEIGHTS, read_card
 
 
@@ -67,20 +64,6 @@ def fit(job: Job, learned: dict[str, Tensor] | None = None) -> Fitted:
     module.to(device()).eval()
     module.network.settle()
     return Fitted(module, data, history, shared_seconds)
-
-
-def cache_frozen_part(module: Classifier[Any], inputs: Inputs, settings: Settings) -> list[Stack]:
-    if not module.network.frozen_key:
-        return []
-    module.to(device()).eval()
-    encode, key = partial(encode_on_device, module), [module.network.frozen_key, arithmetic(settings.precision)]
-    return encode_views(inputs, settings, encode, key, count_views(inputs, settings, encode))
-
-
-def encode_on_device(module: Classifier[Any], inputs: Tensor) -> Tensor:
-    with autocast(module.settings.precision):
-        encoded: Tensor = module.network.encode(inputs.to(module.device))
-    return encoded
 
 
 def infer(

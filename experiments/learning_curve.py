@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import scale
 
 from mozzie.config.settings import Settings
-from mozzie.experiments.fitting import cache_frozen_part, encode_on_device
+from mozzie.experiments.frozen_part import cache_frozen_part, encode_on_device
 from mozzie.experiments.hardware import device
 from mozzie.lightning_modules.classifier import build_module
 from mozzie.preparation.inputs import Inputs

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 
 from mozzie.datamodules.batches import Batch
 from mozzie.datamodules.encoding import count_views
-from mozzie.experiments.fitting import encode_on_device
+from mozzie.experiments.frozen_part import fastest_encoder
 from mozzie.experiments.hardware import autocast, device, reused_memory
 from mozzie.experiments.job import Job
 from mozzie.lightning_modules.classifier import Classifier, build_module
@@ -30,7 +29,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     """The cost of the cached views, paid once unless they are there already, and of a fold that runs all its epochs."""
     settings, inputs = job.settings, job.inputs
     module = build_module(settings, inputs.classes).to(device())
-    encode = partial(encode_on_device, module)
+    encode = fastest_encoder(module)
     size = settings.batch_size * settings.sequence_length
     few = min(size, 4 * settings.sequence_length) if module.device.type == "cpu" else size
     pictures = torch.from_numpy(inputs.items[[0] * few])

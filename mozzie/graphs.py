@@ -15,6 +15,14 @@ _PROVIDERS = {
 
 
 def open_graph(path: Path, threads: int) -> Any:
+    try:
+        # From bytes, so that a graph cannot name other files to read.
+        return load_graph(path.read_bytes(), threads)
+    except Exception as error:  # onnxruntime's errors share no base class.
+        raise InputError(f"{path} is missing or damaged: {error}") from error
+
+
+def load_graph(graph: bytes, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -22,8 +30,4 @@ def open_graph(path: Path, threads: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 4
     providers = [each for each in _PROVIDERS.items() if each[0] in onnxruntime.get_available_providers()]
-    try:
-        # From bytes, so that a graph cannot name other files to read.
-        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
-    except Exception as error:  # onnxruntime's errors share no base class.
-        raise InputError(f"{path} is missing or damaged: {error}") from error
+    return onnxruntime.InferenceSession(graph, options, providers=providers)

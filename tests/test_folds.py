@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import timm
+import torch
 from PIL import Image
 from timm.models._hub import save_for_hf
 from tiny import PHOTO, PLAIN
@@ -17,8 +18,10 @@ from mozzie.experiments.controls import control_predictions
 from mozzie.experiments.datasets import open_dataset, photo_set
 from mozzie.experiments.fitting import fit
 from mozzie.experiments.fold import run_fold
+from mozzie.experiments.frozen_part import encode_on_device, fastest_encoder
 from mozzie.experiments.job import FoldResult, Job
 from mozzie.experiments.study.choosing import choose_by_fold
+from mozzie.lightning_modules.classifier import build_module
 from mozzie.preparation.cropping import crop_photo
 
 # The config lists these in another order than the alphabet.
@@ -138,3 +141,14 @@ def test_a_crop_is_its_box_centred_on_black():
     expected = np.zeros((20, 20, 3), np.uint8)
     expected[5:15] = 200
     np.testing.assert_array_equal(crop_photo(photo, 20, (0.625, 0.375, 0.25, 0.25)).picture, expected)
+
+
+def test_the_traced_frozen_part_gives_torchs_maps_and_leaves_the_network_as_it_was(monkeypatch):
+    module = build_module(changed(SETTINGS, {"frozen_depth": 1}), {"species": list(COLOURS)}).eval()
+    module.network.frozen_key = "as if pretrained"
+    pictures = torch.randint(256, (3, 40, 40, 3), dtype=torch.uint8)
+    expected, encode = encode_on_device(module, pictures), fastest_encoder(module)
+    torch.testing.assert_close(encode(pictures), expected, atol=1e-4 * expected.abs().max(), rtol=0)
+    assert not any(each.training for each in module.modules())
+    monkeypatch.delattr(type(module.network), "_stack_maps")
+    assert encode(pictures[:1]).shape == expected[:1].shape
