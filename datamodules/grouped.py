@@ -65,7 +65,7 @@ class GroupedDataModule(LightningDataModule):
         """One fold of a label table or a folder per class, as a study would read, split and prepare it."""
         from mozzie.experiments.datasets import data_paths, open_dataset
 
-        resolved = default_settings(media_of(data_paths(table)[0]), profile, settings)
+        resolved = default_settings(media_of(data_paths(table)[0], settings), profile, settings)
         dataset = open_dataset(table, resolved)
         if fold not in range(len(dataset.folds)):
             raise InputError(f"There is no fold {fold}: the folds are 0 to {len(dataset.folds) - 1}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +108,7 @@ def _report(
         reference=NEW,
         slice_by=sliced,
         rules={task.name: task.rule for task in card.tasks},
-        picture_of=lambda file, frame: _picture(models[NEW], samples, file, frame),
+        picture_of=partial(_picture, models[NEW], samples),
         extra_tables={_COMPARISONS[name]: table for name, table in comparisons.items()},
     )
     return report, comparisons
@@ -238,8 +239,9 @@ def _predictions(model: Model, samples: Samples, notes: list[str]) -> pd.DataFra
     return table[table["task"].isin(samples.classes)]
 
 
-def _picture(model: Model, samples: Samples, file: str, frame: int | None) -> np.ndarray:
-    seen, inputs = model.prepare(next(item for item in _items(samples) if item.name == file))
+def _picture(model: Model, samples: Samples, file: str, unit: str, frame: int | None) -> np.ndarray:
+    rows = samples.rows
+    seen, inputs = model.prepare(_items(samples)[np.argmax((rows["file"] == file) * (1 + (rows["unit"] == unit)))])
     if inputs is None or inputs.ndim != 4:
         return np.zeros((8, 8, 3), np.uint8)
     return np.asarray(inputs[list(seen.frames).index(frame or 0) if frame in seen.frames else len(inputs) // 2])

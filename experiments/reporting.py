@@ -14,9 +14,10 @@ _SAMPLES = 12
 
 
 def with_slices(predictions: pd.DataFrame, rows: pd.DataFrame, slice_by: Sequence[str]) -> pd.DataFrame:
-    by_file = rows.drop_duplicates("file").set_index("file")
-    columns = {name: predictions["file"].map(by_file[name]) for name in slice_by if name not in predictions}
-    return predictions.assign(**columns)
+    names = [name for name in slice_by if name not in predictions]
+    # Only its unit tells an insect from the others in its photo.
+    keys = ["file", "unit"] if rows["file"].duplicated().any() else ["file"]
+    return predictions.join(rows.drop_duplicates(keys).set_index(keys, drop=False)[names], on=keys)
 
 
 def write_results(report: Report, out: Path) -> None:
@@ -28,12 +29,13 @@ def write_results(report: Report, out: Path) -> None:
     write_report(report, out)
 
 
-def picture_finder(inputs: Inputs) -> Callable[[str, int | None], np.ndarray]:
-    """Looks up what the network saw of a file's frame."""
-    files = inputs.rows["file"].to_numpy()[inputs.row_of_item]
+def picture_finder(inputs: Inputs) -> Callable[[str, str, int | None], np.ndarray]:
+    """Looks up what the network saw of a file's insect or frame."""
+    files, units = inputs.rows[["file", "unit"]].to_numpy()[inputs.row_of_item].T
 
-    def picture_of(file: str, frame: int | None) -> np.ndarray:
+    def picture_of(file: str, unit: str, frame: int | None) -> np.ndarray:
         (items,) = np.nonzero((files == file) & ((inputs.frames == frame) | (frame in (None, NO_FRAME))))
+        items = items[units[items] == unit] if unit in units[items] else items
         return np.asarray(inputs.items[items[len(items) // 2]]) if len(items) else np.zeros_like(inputs.items[0])
 
     return picture_of

@@ -3,6 +3,7 @@ import html
 import re
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.manifold import trustworthiness
 
+from mozzie.experiments.reporting import picture_finder, with_slices
 from mozzie.report.content import Gallery, Report
 from mozzie.report.figures import confusions, mistakes
 from mozzie.report.page import write_report
@@ -73,7 +75,7 @@ def report():
         history=pd.DataFrame(history),
         slice_by=["site"],
         galleries=[Gallery("<q>Crops", "<q>", [('"><script>', PICTURE)], 4)],
-        picture_of=lambda file, frame: PICTURE,
+        picture_of=lambda *_: PICTURE,
         extra_tables={"Published figures": pd.DataFrame({"<q>": [94.44, None]})},
         kinematics=pd.DataFrame(kinematics),
         occupancy={AWKWARD[0]: np.eye(4), AWKWARD[1]: np.zeros((4, 4))},
@@ -126,7 +128,15 @@ def test_the_surest_mistake_comes_first():
     report = made_up(["a", "b"], {"full": 0}, level="frame", picture_of=lambda *where: asked.append(where))
     list(mistakes(report, report.outcomes[0]))
     worst = report.predictions.query("label != predicted").sort_values("confidence").iloc[-1]
-    assert asked[0] == (worst["file"], worst["frame"])
+    assert asked[0] == (worst["file"], worst["unit"], worst["frame"])
+
+
+def test_each_insect_of_a_photo_keeps_its_own_slice_and_picture():
+    rows = pd.DataFrame({"file": ["a", "a", "b"], "unit": ["a1", "a2", "b"], "state": ["whole", "damaged", "dry"]})
+    sliced = with_slices(rows[["file", "unit"]][::-1], rows, ["state"])
+    assert sliced["state"].tolist() == ["dry", "damaged", "whole"]
+    inputs = SimpleNamespace(rows=rows, row_of_item=np.arange(3), frames=np.full(3, -1), items=np.arange(3))
+    assert [picture_finder(inputs)(file, unit, None) for file, unit, _ in rows.to_numpy()] == [0, 1, 2]
 
 
 def test_an_unseen_site_is_scored_by_its_videos_not_by_their_first_frames():

@@ -60,7 +60,7 @@ def detector(
     and scored. `compare` names models to train on the same split, for `comparison.csv`.
     """
     data, out = Path(data), Path(out)
-    base = load_experiment(SHIPPED_FOR[annotated_media(data)], profile, overrides).base
+    base = load_experiment(SHIPPED_FOR[annotated_media(data, overrides)], profile, overrides).base
     settings, seed = base.detector, base.seed
     require_free_folder(out)
     samples = read_annotations(data, base)

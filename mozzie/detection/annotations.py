@@ -1,7 +1,9 @@
 """Reads what `mozzie detector` learns from: a table with boxes, an annotation tool's export, or videos."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +19,8 @@ from mozzie.tables.opening import media_of, open_data
 from mozzie.tables.samples import Samples, samples_from
 
 
-def annotated_media(data: Path) -> str:
-    return "videos" if _is_video(data) else media_of(data)
+def annotated_media(data: Path, overrides: Mapping[str, Any] | None) -> str:
+    return "videos" if _is_video(data) else media_of(data, overrides)
 
 
 def read_annotations(data: Path, settings: DataSettings) -> Samples:

@@ -42,7 +42,7 @@ class Report:
     rules: Mapping[str, Rule] = field(default_factory=dict)  # by task, of the model that is shipped or evaluated
     embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)  # with labels, by task
     galleries: Sequence[Gallery] = ()
-    picture_of: Callable[[str, int | None], np.ndarray] | None = None  # from a file and a frame
+    picture_of: Callable[[str, str, int | None], np.ndarray] | None = None  # from a file, a unit and a frame
     # By title. One with "published" in its title holds other people's figures, and is not given this run's marks.
     extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     kinematics: pd.DataFrame | None = None  # a row per video: file, group, label, then the statistics

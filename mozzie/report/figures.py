@@ -121,6 +121,6 @@ def mistakes(report: Report, outcomes: Outcomes) -> Iterator[Gallery]:
         frame = None if pd.isna(row["frame"]) else int(row["frame"])
         where = without_folders(row["file"]) + ("" if frame is None else f", frame {frame}")
         caption = f"{row['label']}, taken for {row['predicted']} ({row['confidence']:.0%})\n{where}"
-        pictures.append((caption, report.picture_of(row["file"], frame)))
+        pictures.append((caption, report.picture_of(row["file"], row["unit"], frame)))
     caption = "At most one per specimen or video. Check these labels first: the mistake may be in the table."
     yield Gallery("The most confident mistakes", caption, pictures, columns=6)

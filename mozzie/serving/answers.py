@@ -91,9 +91,10 @@ def _note(card: Card, likeness: Likeness) -> str:
     cause = "comes from another site or camera" if likeness == "unlike" else "holds species that the model never saw"
     stricter = any(likeness in task.rule.cutoffs for task in card.tasks)
     effect = "A stricter rule applies" if stricter else "The given cut-off still applies"
+    how = " with `mozzie review`" * (card.media == "photos")
     return (
         f"This input as a whole is {UNLIKE}: perhaps it {cause}. {effect}, and the error rate is not bounded. "
-        "Label some of it with `mozzie review`, and train again."
+        f"Label some of it{how}, and train again."
     )
 
 
