@@ -21,7 +21,7 @@ import mozzie
 from mozzie.cli import app
 
 SEED = 7
-SIZES = {"small": {"specimens": 20, "cohorts": 1}, "large": {"specimens": 400, "cohorts": 5}}
+SIZES = {"small": {"specimens": 20, "cohorts": 1}, "large": {"specimens": 160, "cohorts": 5}}
 SHORTENED = {
     "max_folds": 1,
     "site_folds": 0,
