@@ -80,7 +80,7 @@ def outcomes_of(predictions: pd.DataFrame, classes: Classes, *, vote: Vote = Fal
     labelled = predictions[keys].reset_index(drop=True)[(predictions["label"].fillna("") != "").to_numpy(bool)]
     for key, own in labelled.groupby(keys, sort=False):
         variant, task, level = map(str, key)
-        rows = predictions.take(own.index)
+        rows = predictions.take(own.index.to_numpy())
         # Rolled up as one unit, all the files without one would outvote each other's mistakes.
         rows["unit"] = rows["unit"].astype("string").replace("", None).fillna(rows["file"])
         found.append(_read(variant, task, level, rows, classes[task]))
