@@ -15,7 +15,7 @@ from mozzie.config.loading import require_known
 from mozzie.errors import InputError
 from mozzie.experiments.library_log import library_log
 from mozzie.experiments.predictions import answer_table, blank_table, in_file_order
-from mozzie.experiments.reporting import with_slices, write_results
+from mozzie.experiments.reporting import row_of, with_slices, write_results
 from mozzie.experiments.study.run_folder import require_free_folder
 from mozzie.outputs import replacing
 from mozzie.preparation.inputs import table_boxes
@@ -108,7 +108,7 @@ def _report(
         reference=NEW,
         slice_by=sliced,
         rules={task.name: task.rule for task in card.tasks},
-        picture_of=partial(_picture, models[NEW], samples),
+        picture_of=partial(_picture, models[NEW], samples.rows, _items(samples)),
         extra_tables={_COMPARISONS[name]: table for name, table in comparisons.items()},
     )
     return report, comparisons
@@ -239,9 +239,10 @@ def _predictions(model: Model, samples: Samples, notes: list[str]) -> pd.DataFra
     return table[table["task"].isin(samples.classes)]
 
 
-def _picture(model: Model, samples: Samples, file: str, unit: str, frame: int | None) -> np.ndarray:
-    rows = samples.rows
-    seen, inputs = model.prepare(_items(samples)[np.argmax((rows["file"] == file) * (1 + (rows["unit"] == unit)))])
+def _picture(
+    model: Model, rows: pd.DataFrame, items: list[Item], file: str, unit: str, frame: int | None
+) -> np.ndarray:
+    seen, inputs = model.prepare(items[row_of(rows, file, unit)])
     if inputs is None or inputs.ndim != 4:
         return np.zeros((8, 8, 3), np.uint8)
     return np.asarray(inputs[list(seen.frames).index(frame or 0) if frame in seen.frames else len(inputs) // 2])

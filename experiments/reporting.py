@@ -14,7 +14,8 @@ _SAMPLES = 12
 
 
 def with_slices(predictions: pd.DataFrame, rows: pd.DataFrame, slice_by: Sequence[str]) -> pd.DataFrame:
-    names = [name for name in slice_by if name not in predictions]
+    if not (names := [name for name in slice_by if name not in predictions]):
+        return predictions
     # Only its unit tells an insect from the others in its photo.
     keys = ["file", "unit"] if rows["file"].duplicated().any() else ["file"]
     return predictions.join(rows.drop_duplicates(keys).set_index(keys, drop=False)[names], on=keys)
@@ -29,13 +30,18 @@ def write_results(report: Report, out: Path) -> None:
     write_report(report, out)
 
 
+def row_of(rows: pd.DataFrame, file: str, unit: str) -> int:
+    """The position of a file's row: that of `unit`, where the photo has several."""
+    positions = np.flatnonzero(rows["file"] == file)
+    return int(positions[np.argmax(rows["unit"].iloc[positions] == unit)])
+
+
 def picture_finder(inputs: Inputs) -> Callable[[str, str, int | None], np.ndarray]:
     """Looks up what the network saw of a file's insect or frame."""
-    files, units = inputs.rows[["file", "unit"]].to_numpy()[inputs.row_of_item].T
 
     def picture_of(file: str, unit: str, frame: int | None) -> np.ndarray:
-        (items,) = np.nonzero((files == file) & ((inputs.frames == frame) | (frame in (None, NO_FRAME))))
-        items = items[units[items] == unit] if unit in units[items] else items
+        own = inputs.row_of_item == row_of(inputs.rows, file, unit)
+        (items,) = np.nonzero(own & ((inputs.frames == frame) | (frame in (None, NO_FRAME))))
         return np.asarray(inputs.items[items[len(items) // 2]]) if len(items) else np.zeros_like(inputs.items[0])
 
     return picture_of

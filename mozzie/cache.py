@@ -56,11 +56,8 @@ def in_use() -> Iterator[None]:
 
 def usage(*, clear: bool = False) -> dict[str, float]:
     """The cache's gigabytes by subject, and its `limit`. With `clear`, it is emptied first."""
-    if clear:
-        if not _trim(0):
-            raise InputError("Another command is using the cache. Clear it when that has ended.")
-        for shelf in cache_dir("").glob("fingerprints/v[0-9].db"):
-            shelf.unlink()
+    if clear and not _trim(0):
+        raise InputError("Another command is using the cache. Clear it when that has ended.")
     sizes = {subject.name: _size(subject) / 1e9 for subject in sorted(cache_dir("").glob("*/"))}
     return {name: size for name, size in sizes.items() if size} | {"limit": _limit() / 1e9}
 
@@ -89,20 +86,22 @@ def _trim(limit: float) -> bool:
             shutil.rmtree(draft)
         entries = [*root.glob(f"*/{named}/{named}/"), *root.glob(f"*/{named}/")]
         entries = [entry for entry in entries if not (entry / ".lock").exists()]  # That one holds a stack's shards.
+        entries += root.glob("fingerprints/v[0-9].db")
         total = 0
         for entry in sorted(entries, key=_last_used, reverse=True):
             if (total := total + _size(entry)) > limit:
-                shutil.rmtree(entry)
+                (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
                 entry.with_suffix(".lock").unlink(missing_ok=True)
     return True
 
 
 def _last_used(entry: Path) -> float:
-    return (entry / _CONTENTS).stat().st_mtime if (entry / _CONTENTS).exists() else 0
+    stamp = entry / _CONTENTS if entry.is_dir() else entry
+    return stamp.stat().st_mtime if stamp.exists() else 0
 
 
-def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def _size(entry: Path) -> int:
+    return sum(path.stat().st_size for path in (entry, *entry.rglob("*")) if path.is_file())
 
 
 def _contents(folder: Path) -> dict[str, str | int]:

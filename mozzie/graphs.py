@@ -18,6 +18,8 @@ def open_graph(path: Path, threads: int) -> Any:
     try:
         # From bytes, so that a graph cannot name other files to read.
         return load_graph(path.read_bytes(), threads)
+    except ImportError:
+        raise
     except Exception as error:  # onnxruntime's errors share no base class.
         raise InputError(f"{path} is missing or damaged: {error}") from error
 

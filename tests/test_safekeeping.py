@@ -131,6 +131,9 @@ def test_the_cache_drops_drafts_and_the_longest_unused_but_not_under_a_running_c
         with pytest.raises(InputError, match="Another command"):
             cache.usage(clear=True)
     assert [each.exists() for each in (*entries, draft)] == [True, False, True, False]
+    with cache.in_use():
+        shelved(["key"], lambda _: bytes(3000))
+    assert "fingerprints" not in cache.usage()
     shelved(["key"], lambda _: b"a thumbnail")
     assert run("cache", "--clear") == 0
     assert "fingerprints" not in cache.usage()

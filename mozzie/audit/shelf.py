@@ -18,6 +18,7 @@ _BATCH = 256
 def shelved(keys: Sequence[str], make: Callable[[int], bytes], task: str = "") -> list[bytes | InputError]:
     """The entry under each key. `make` gets the position of one that is lacking; its faults are returned, not kept."""
     path = cache_dir("fingerprints") / "v2.db"
+    path.touch()  # The cache keeps what was used last.
     try:
         return _entries(path, keys, make, task)
     except sqlite3.DatabaseError as error:
