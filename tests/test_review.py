@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from playwright.sync_api import expect
 import mozzie
 from mozzie.config.data import DataSettings
 from mozzie.reviewing.picking import pick
-from mozzie.reviewing.suspects import chances_of_slip
+from mozzie.reviewing.suspects import chances_of_slip, suspects
+from mozzie.serving.card import TaskCard
 from mozzie.tables.samples import read_samples
 from mozzie.tables.whereabouts import checksum_of, find_photos
 
@@ -225,3 +227,13 @@ def test_each_specimen_is_picked_once_before_any_twice():
 def test_a_cleanly_labelled_task_does_not_crowd_out_one_with_slips():
     clean, slipped = np.array([0.1] + [0.95] * 99), np.array([0.1] + [0.001] * 9 + [0.95] * 90)
     assert chances_of_slip(clean, 2)[0] < 0.1 < 0.4 < chances_of_slip(slipped, 2)[0]
+
+
+def test_a_wrong_label_is_found_where_the_photos_other_insect_has_none(tmp_path):
+    Image.new("RGB", (40, 30)).save(tmp_path / "1.jpg")
+    (tmp_path / "labels.csv").write_text("image,species,cx,cy,w,h\n1.jpg,,0.2,0.5,0.2,0.2\n1.jpg,Aedes,0.7,0.5,0.2,0.2")
+    samples = read_samples(tmp_path / "labels.csv", DataSettings(tasks={"species": {}}), labelled=False)
+    scored = samples.rows[["file", "unit"]][1:].assign(task="species", label="Aedes", predicted="Culex")
+    run = SimpleNamespace(predictions=lambda: scored.assign(confidence=0.99, chance=0.01))
+    (entry,) = suspects(run, samples, [TaskCard(name="species", classes=("Aedes", "Culex"))], 5)
+    assert entry.item.box[0] == pytest.approx(0.7)

@@ -6,10 +6,12 @@ import pytest
 from PIL import Image
 
 from mozzie.audit.check import check_data
-from mozzie.config.data import DataSettings
+from mozzie.config.data import DataSettings, Task
 from mozzie.detection.annotations import read_annotations
 from mozzie.errors import InputError
 from mozzie.media.photos import read_photo
+from mozzie.tables.labels import read_labels
+from mozzie.tables.notes import Notes
 from mozzie.tables.opening import media_of
 from mozzie.tables.rules import apply_rules
 from mozzie.tables.samples import read_samples
@@ -312,3 +314,9 @@ def test_vectorcams_visual_labels_fill_the_gaps(read):
     assert samples.rows["species"].tolist() == ["Anopheles gambiae", "Culex", "Mansonia", ""]
     assert samples.rows["sex"].tolist() == ["Female", "Male", "Female", ""]
     assert said(samples, "MorphSpecies and VisualSpecies disagree in 1 row, .*: 4")
+
+
+def test_a_spreadsheets_decimal_zero_is_dropped_and_a_thousand_is_not():
+    cells = pd.Series(["1", "1", "1.0", "1,00", "1,000", "10", "10.000"], dtype="str")
+    labels = read_labels("dose", cells, cells == "", Task(), Notes())
+    assert labels.tolist() == ["1", "1", "1", "1", "1,000", "10", "10.000"]

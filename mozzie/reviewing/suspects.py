@@ -62,9 +62,9 @@ def suspects(run: Run, samples: Samples, tasks: Sequence[TaskCard], budget: int)
     present = samples.rows.assign(item=pd.Series(items_in(samples), dtype=object))
     present = present.melt(["file", "unit", "item"], names, "task", "present")
     # Only a photo with several insects needs its unit, which another table beside it may have renamed.
-    present["insect"], predictions["insect"] = (
-        rows["unit"].where(rows.duplicated(["file", "task"], keep=False), "") for rows in (present, predictions)
-    )
+    crowded = samples.rows["file"][samples.rows["file"].duplicated()]
+    for rows in present, predictions:
+        rows["insect"] = rows["unit"].where(rows["file"].isin(crowded), "")
     for task in tasks:
         own = predictions["task"] == task.name
         predictions.loc[own, "doubt"] = chances_of_slip(predictions["chance"][own].to_numpy(), len(task.classes))

@@ -11,7 +11,7 @@ from mozzie.tables.notes import Notes, counted, some
 from mozzie.tables.spelling import plain, tidy
 
 _SHORT_GENUS = re.compile(r"([^\W\d_]{1,3})\.[\s_]*(\w.*)|([^\W\d_]{2})[\s_]+(\w.*)")
-_WHOLE_NUMBER = re.compile(r"(?<=\d)[.,]0+$")
+_WHOLE_NUMBER = re.compile(r"(?<=\d)[.,]00?$")  # With three zeros it may be a thousand.
 _MOST_CLASSES_TO_COMPARE = 500
 
 
