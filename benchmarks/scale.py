@@ -51,7 +51,8 @@ def measure(folder: Path, count: int) -> None:
         sys.exit("The training failed.")
     cache = sum(path.stat().st_size for path in (folder / "cache").rglob("*"))
     times = f"{time.perf_counter() - started:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of CPU"
-    print(f"{count:,} photos: {times}, {usage.ru_maxrss / 1e6:.2f} GB of memory, {cache / 1e9:.2f} GB of cache")
+    memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"{count:,} photos: {times}, {memory / 1e9:.2f} GB of memory, {cache / 1e9:.2f} GB of cache")
 
 
 if __name__ == "__main__":

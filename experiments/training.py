@@ -18,7 +18,6 @@ from mozzie.experiments.study.outputs import evidence_of, write_outputs
 from mozzie.experiments.study.study import Engines, Study, open_study
 from mozzie.experiments.study.variants import fit_final, run_variants
 from mozzie.files import digest
-from mozzie.report.content import Report
 from mozzie.tables.writing import write_table
 from mozzie.terminal import say
 
@@ -62,11 +61,14 @@ def train(
                 f"of '{CHOSEN}', in which each fold chooses by its own validation data."
             )
         report = write_outputs(study, whole, shipped, train=names)
-        _ship(study, shipped, report)
-        return report.results
+        results, scores = report.results, report.results[report.results["variant"] == report.reference]
+        predictions = report.predictions[report.predictions["variant"] == shipped]
+        del report  # On a large set it holds as much memory as the last fit needs.
+        _ship(study, shipped, scores, predictions)
+        return results
 
 
-def _ship(study: Study, name: str, report: Report) -> None:
+def _ship(study: Study, name: str, scores: pd.DataFrame, predictions: pd.DataFrame) -> None:
     settings = study.experiment.settings[name]
     dataset, folder = study.dataset_of(settings), study.folder.path / "model"
     folds = len(study.folds_of(settings))
@@ -80,8 +82,7 @@ def _ship(study: Study, name: str, report: Report) -> None:
         shutil.rmtree(study.folder.result(name, FINAL).folder, ignore_errors=True)
         study.folder.update(shipping=stamp, shipped=None)
     roles = dataset.holdout()
-    results = report.results[report.results["variant"] == report.reference]
-    headline = results[results["metric"].isin(["accuracy", "macro_f1"])].drop(columns="variant")
+    headline = scores[scores["metric"].isin(["accuracy", "macro_f1"])].drop(columns="variant")
     provenance = {
         "experiment": study.experiment.name,
         "profile": study.experiment.profile,
@@ -97,7 +98,7 @@ def _ship(study: Study, name: str, report: Report) -> None:
         "code": code_version(),
     }
     card = {"marks": dataset.samples.marks, "provenance": provenance, **dataset.card_fields(settings)}
-    ruling = evidence_of(study, name, report.predictions[report.predictions["variant"] == name]).ruling
+    ruling = evidence_of(study, name, predictions).ruling
     target = ModelTarget(folder, dataset.detector(settings), dataset.samples, card, ruling)
     final = fit_final(study, name, settings, dataset, target)
     if final.ending == "complete":

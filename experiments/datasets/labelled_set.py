@@ -28,6 +28,7 @@ class LabelledSet(ABC):
         self.samples, self.rows, self.stopwatch = samples, samples.rows, stopwatch
         self._settings = settings
         self._prepared: dict[str, Inputs] = {}
+        self._detectors: dict[str, Path | None] = {}
         self._site_folds: dict[int, list[Roles]] = {}
 
     @cached_property
@@ -76,10 +77,13 @@ class LabelledSet(ABC):
         """The folder of the detector that goes with a model of these settings."""
         if not self._uses_detector(settings):
             return None
-        with self.stopwatch.stage("detector"):
-            if settings.detector.weights:
-                return given_detector(settings.detector, settings.media)
-            return self._train_detector(settings)
+        # Even to find it in the cache takes a pass over all boxes, or all videos.
+        key = digest(settings.model_dump(mode="json", include={"detector", "seed", "view"}))
+        if key not in self._detectors:
+            with self.stopwatch.stage("detector"):
+                given = settings.detector.weights and given_detector(settings.detector, settings.media)
+                self._detectors[key] = given or self._train_detector(settings)
+        return self._detectors[key]
 
     def inputs(self, settings: Settings) -> Inputs:
         if (key := digest(settings.model_dump(mode="json"))) not in self._prepared:
