@@ -103,6 +103,7 @@ def _report(
         predictions,
         classes,
         voting,
+        is_evaluation=True,
         marks=list(dict.fromkeys([*samples.marks, *(f"model: {mark}" for mark in card.marks)])),
         notes=["The whole pipeline is scored: a file with no single detection counts as an error.", *notes],
         reference=NEW,

@@ -161,6 +161,22 @@ def test_the_advice_for_a_new_site_suits_the_media(level, advice):
     assert ("mozzie review" in summary.advice[0]) == (level == "image")
 
 
+def test_an_evaluation_does_not_take_its_data_for_the_models_own():
+    study = report_of(made_up(["a", "b"], {"full": 1}).predictions, {"species": ["a", "b"]})
+    ours, theirs = (str(summarise(replace(study, is_evaluation=each))) for each in (False, True))
+    for claim in "trained on", "nothing here shows another site", "second site", "review RUN":
+        assert claim in ours
+        assert claim not in theirs
+
+
+@pytest.mark.parametrize(
+    ("labels", "gain", "advice"), [(70, 0.01, "may be chance"), (900, 0.01, "add little"), (70, 0.08, "would help")]
+)
+def test_a_flat_learning_curve_counts_only_with_enough_labels(report, labels, gain, advice):
+    curve = pd.DataFrame({"labels": [labels // 2, labels], "accuracy": [0.7, 0.7 + gain]})
+    assert advice in " ".join(summarise(replace(report, learning_curve=curve)).advice)
+
+
 @pytest.mark.parametrize("width", [None, 80])
 def test_the_summary_is_whole_in_a_pipe_and_fits_a_narrow_terminal(report, capsys, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", "80")

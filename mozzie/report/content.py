@@ -31,6 +31,7 @@ class Report:
     outcomes: Sequence[Outcomes]
     results: pd.DataFrame
     subject: str = ""  # which study and data it is about
+    is_evaluation: bool = False  # of a finished model, on data that may be unlike its own
     marks: Sequence[str] = ()  # such as "simulated"; shown on every table
     notes: Sequence[str] = ()
     # variant, description, origin, parameters, megabytes, seconds

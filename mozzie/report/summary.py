@@ -13,6 +13,7 @@ from mozzie.scoring.outcomes import UNSEEN_SITE, Outcomes, headline
 
 _GOOD, _USABLE = 0.9, 0.75  # The accuracy that the interval must lie above.
 _WORTHWHILE_GAIN = 0.015  # From the last doubling of the labels.
+_FEW_LABELS = 400  # With fewer, a gain of that size is lost in the noise.
 _FEW_GROUPS = 30
 _NOT_REAL = "simulated", "random weights"
 
@@ -47,7 +48,9 @@ def summarise(report: Report) -> Summary | None:
         verdict = f"Fit for use {where}" + ("." if low >= _GOOD else ", if an expert sees what it does not answer.")
 
     scores = [f"{_sentence(report, familiar)} on {things} like those that it was trained on."]
-    if lead is familiar:
+    if report.is_evaluation:
+        scores = [f"{_sentence(report, familiar)} on these {things}. That holds only for {things} like them."]
+    elif lead is familiar:
         scores.append(f"That holds only for {things} like these: nothing here shows another site, camera or season.")
     else:
         scores.insert(0, f"{_sentence(report, lead)} at sites that it never saw. Expect this in the field.")
@@ -74,6 +77,10 @@ def _confusions(outcomes: Outcomes) -> Iterator[str]:
 
 
 def _advice(report: Report, familiar: Outcomes, lead: Outcomes) -> Iterator[str]:
+    if report.is_evaluation:
+        if _accuracy(report, familiar)[0] < _GOOD:
+            yield "To do better here, train with some labelled data from here too, and evaluate on the rest."
+        return
     if lead is familiar:
         yield "Add data from a second site, with a `site` column, to learn how the model travels."
     elif _accuracy(report, lead)[2] < _accuracy(report, familiar)[1]:
@@ -81,8 +88,13 @@ def _advice(report: Report, familiar: Outcomes, lead: Outcomes) -> Iterator[str]
         yield f"At each new site, have some {some}, and train with them too."
     if report.learning_curve is not None:
         gain = report.learning_curve["accuracy"].diff().iloc[-1]
-        helps = "more labels would help" if gain >= _WORTHWHILE_GAIN else "more of the same would add little"
-        yield f"The last doubling of the labels gave {100 * gain:+.1f} points, so {helps}."
+        if gain >= _WORTHWHILE_GAIN:
+            meaning = "so more labels would help"
+        elif report.learning_curve["labels"].iloc[-1] < _FEW_LABELS:
+            meaning = "but with so few labels that may be chance"
+        else:
+            meaning = "so more of the same would add little"
+        yield f"The last doubling of the labels gave {100 * gain:+.1f} points, {meaning}."
     groups = familiar.rows.groupby("label")["group"].nunique().sort_values()
     if len(rare := groups[groups < _FEW_GROUPS].head(3)):
         yield f"Collect more of the rarest classes: {', '.join(f'{name} has {n} groups' for name, n in rare.items())}."
