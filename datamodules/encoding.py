@@ -15,7 +15,7 @@ from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
 from mozzie.parallel import in_threads
 from mozzie.preparation.inputs import Inputs
-from mozzie.preparation.stack import Piece, Stack, cached_stack
+from mozzie.preparation.stack import Piece, Stack, cached_stack, uncached
 from mozzie.terminal import progress
 
 type Encode = Callable[[Tensor], Tensor]
@@ -60,9 +60,19 @@ def encode_views(inputs: Inputs, settings: Settings, encode: Encode, key: object
             halves = encoded.float().clamp(-limit, limit).half().cpu()
             yield from ((each.numpy(), None) for each in halves.split([len(each) for each in files]))
 
-    code = augmentation.code_digest() if isinstance(augmentation, Component) else ""
-    changes = [augmentation and augmentation.model_dump(), code, settings.sequence_length]
     return [
-        cached_stack("encoded", [key, view and [view, changes]], inputs.keys, partial(pieces, view))
+        cached_stack("encoded", _recipe(settings, key, view), inputs.keys, partial(pieces, view))
         for view in range(views)
     ]
+
+
+def count_unencoded(inputs: Inputs, settings: Settings, key: object, views: int) -> int:
+    """The items that `encode_views` would not find in the cache, over all views."""
+    rows = (uncached("encoded", _recipe(settings, key, view), inputs.keys) for view in range(views))
+    return sum(int(np.isin(inputs.row_of_item, each).sum()) for each in rows)
+
+
+def _recipe(settings: Settings, key: object, view: int) -> object:
+    augmentation = settings.augmentation
+    code = augmentation.code_digest() if isinstance(augmentation, Component) else ""
+    return [key, view and [view, [augmentation and augmentation.model_dump(), code, settings.sequence_length]]]

@@ -15,7 +15,7 @@ from mozzie.config.loading import require_known
 from mozzie.errors import InputError
 from mozzie.experiments.library_log import library_log
 from mozzie.experiments.predictions import answer_table, blank_table, in_file_order
-from mozzie.experiments.reporting import row_of, with_slices, write_results
+from mozzie.experiments.reporting import name_of, row_of, with_slices, write_results
 from mozzie.experiments.study.run_folder import require_free_folder
 from mozzie.outputs import replacing
 from mozzie.preparation.inputs import table_boxes
@@ -70,7 +70,7 @@ def evaluate(
         if prompts:
             _use_prompts(models[NEW], prompts)
             samples = _noted(samples, "With other prompts, the model's calibration and cut-offs no longer apply.")
-        report, comparisons = _report(models, samples, reading)
+        report, comparisons = _report(models, samples, reading, Path(data))
         write_results(report, out)
         print_summary(report)
         for name, title in _COMPARISONS.items():
@@ -83,12 +83,12 @@ def evaluate(
 
 
 def _report(
-    models: Mapping[str, Model], samples: Samples, reading: DataSettings
+    models: Mapping[str, Model], samples: Samples, reading: DataSettings, data: Path
 ) -> tuple[Report, dict[str, pd.DataFrame]]:
-    card, notes = models[NEW].card, list(samples.notes)
+    card, notes, items = models[NEW].card, list(samples.notes), _items(samples)
     classes = _classes(list(models.values()), samples, notes)
     tables = [
-        _predictions(each, samples, notes if name == NEW else []).assign(variant=name, fold=0)
+        _predictions(each, samples, items, notes if name == NEW else []).assign(variant=name, fold=0)
         for name, each in models.items()
     ]
     sliced = list(dict.fromkeys([*reading.slice_by, *["site"] * ("site" in samples.rows)]))
@@ -103,13 +103,14 @@ def _report(
         predictions,
         classes,
         voting,
+        subject=f"Evaluation on {counted(samples.rows['path'].nunique(), samples.media[:-1])} from {name_of(data)}.",
         is_evaluation=True,
         marks=list(dict.fromkeys([*samples.marks, *(f"model: {mark}" for mark in card.marks)])),
         notes=["The whole pipeline is scored: a file with no single detection counts as an error.", *notes],
         reference=NEW,
         slice_by=sliced,
         rules={task.name: task.rule for task in card.tasks},
-        picture_of=partial(_picture, models[NEW], samples.rows, _items(samples)),
+        picture_of=partial(_picture, models[NEW], samples.rows, items),
         extra_tables={_COMPARISONS[name]: table for name, table in comparisons.items()},
     )
     return report, comparisons
@@ -210,10 +211,10 @@ def _items(samples: Samples) -> list[Item]:
     ]
 
 
-def _predictions(model: Model, samples: Samples, notes: list[str]) -> pd.DataFrame:
+def _predictions(model: Model, samples: Samples, items: list[Item], notes: list[str]) -> pd.DataFrame:
     card, rows = model.card, samples.rows
     rows = rows.assign(**{task.name: "" for task in card.tasks if task.name not in rows})
-    answers = Answers(progress(model.observe_all(_items(samples)), "Predicting", len(rows)), card)
+    answers = Answers(progress(model.observe_all(items), "Predicting", len(rows)), card)
     notes += answers.notes
     seen = list(answers.observations())
     statuses = np.array([each.status for each in seen])

@@ -24,8 +24,11 @@ def cache_frozen_part(module: Classifier[Any], inputs: Inputs, settings: Setting
         return []
     module.to(device()).eval()
     views = count_views(inputs, settings, partial(encode_on_device, module))
-    key = [module.network.frozen_key, arithmetic(settings.precision)]
-    return encode_views(inputs, settings, fastest_encoder(module), key, views)
+    return encode_views(inputs, settings, fastest_encoder(module), cache_key(module), views)
+
+
+def cache_key(module: Classifier[Any]) -> object:
+    return [module.network.frozen_key, arithmetic(module.settings.precision)]
 
 
 def encode_on_device(module: Classifier[Any], inputs: Tensor) -> Tensor:

@@ -30,6 +30,13 @@ def write_results(report: Report, out: Path) -> None:
     write_report(report, out)
 
 
+def name_of(data: Path) -> str:
+    """Most tables are called `labels`, so their folder is named too, unless it is named after its owner."""
+    data = data.resolve()
+    parts = data.parts[-1:] if data.is_dir() else data.parts[1:][-2:]
+    return "/".join(part for part in parts if part != Path.home().name) or "the home folder"
+
+
 def row_of(rows: pd.DataFrame, file: str, unit: str) -> int:
     """The position of a file's row: that of `unit`, where the photo has several."""
     positions = np.flatnonzero(rows["file"] == file)

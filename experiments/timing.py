@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from mozzie.datamodules.batches import Batch
-from mozzie.datamodules.encoding import count_views
-from mozzie.experiments.frozen_part import fastest_encoder
+from mozzie.datamodules.encoding import count_unencoded, count_views
+from mozzie.experiments.frozen_part import cache_key, fastest_encoder
 from mozzie.experiments.hardware import autocast, device, reused_memory
 from mozzie.experiments.job import Job
 from mozzie.lightning_modules.classifier import Classifier, build_module
@@ -26,7 +26,7 @@ def inference_milliseconds(module: Classifier[Any], inputs: Inputs) -> float:
 
 @reused_memory()
 def estimate_seconds(job: Job) -> tuple[float, float]:
-    """The cost of the cached views, paid once unless they are there already, and of a fold that runs all its epochs."""
+    """The cost of the views that are not cached yet, which is paid once, and of a fold that runs all its epochs."""
     settings, inputs = job.settings, job.inputs
     module = build_module(settings, inputs.classes).to(device())
     encode = fastest_encoder(module)
@@ -54,7 +54,8 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     roles = job.roles[inputs.row_of_item]
     # A forward pass costs about a third of a training step.
     items = np.sum(roles == "train") + np.sum(roles == "val") / 3
-    once, each = encoding * len(roles) * views, float(per_item * items * (not settings.zero_shot) * settings.max_epochs)
+    once = encoding * count_unencoded(inputs, settings, cache_key(module), views)
+    each = float(per_item * items * (not settings.zero_shot) * settings.max_epochs)
     teachers = estimate_seconds(job.teacher) if job.teacher else (0, 0)
     return once + teachers[0], each + teachers[1]
 

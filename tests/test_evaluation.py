@@ -10,6 +10,7 @@ import mozzie
 from mozzie.config.data import DataSettings
 from mozzie.errors import InputError
 from mozzie.experiments import evaluation
+from mozzie.report.summary import summarise
 from mozzie.serving.seen import write_seen
 from mozzie.tables.samples import read_samples
 
@@ -89,6 +90,8 @@ def test_a_photo_with_several_boxes_is_one_file_and_several_insects(capsys, monk
     mozzie.evaluate(model("new"), "boxes.csv", "out")
     assert "Training saw 1 of these files or their copies." in capsys.readouterr().err
     assert "of 72 insects right" in reports[0].findings[0].text
+    assert reports[0].subject == f"Evaluation on 36 photos from {Path.cwd().name}/boxes.csv."
+    assert summarise(reports[0]).scores[0].endswith("on these photos. That holds only for photos like them.")
 
 
 def test_a_users_results_are_not_replaced():

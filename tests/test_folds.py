@@ -14,14 +14,16 @@ from timm.models._hub import save_for_hf
 from tiny import PHOTO, PLAIN
 
 from mozzie.config.loading import changed, load_experiment
+from mozzie.experiments import timing
 from mozzie.experiments.controls import control_predictions
 from mozzie.experiments.datasets import open_dataset, photo_set
 from mozzie.experiments.fitting import fit
 from mozzie.experiments.fold import run_fold
-from mozzie.experiments.frozen_part import encode_on_device, fastest_encoder
+from mozzie.experiments.frozen_part import cache_frozen_part, encode_on_device, fastest_encoder
 from mozzie.experiments.job import FoldResult, Job
 from mozzie.experiments.study.choosing import choose_by_fold
 from mozzie.lightning_modules.classifier import build_module
+from mozzie.preparation import photo_inputs
 from mozzie.preparation.cropping import crop_photo
 
 # The config lists these in another order than the alphabet.
@@ -152,3 +154,17 @@ def test_the_traced_frozen_part_gives_torchs_maps_and_leaves_the_network_as_it_w
     assert not any(each.training for each in module.modules())
     monkeypatch.delattr(type(module.network), "_stack_maps")
     assert encode(pictures[:1]).shape == expected[:1].shape
+
+
+def test_the_estimate_counts_only_the_views_that_are_not_cached(dataset, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOZZIE_CACHE", str(tmp_path))
+    monkeypatch.setattr(timing, "_seconds", lambda *_, **__: 4.0)  # for four photos
+    settings = changed(SETTINGS, {"frozen_depth": 1, "cached_views": 1, "augmentation": {"flip": True}})
+    module = build_module(settings, dataset.samples.classes)
+    module.network.frozen_key = "as if pretrained"
+    monkeypatch.setattr(timing, "build_module", lambda *_: module)
+    job = Job("full", 0, settings, dataset.inputs(settings), dataset.folds[0], tmp_path / "fold")
+    assert timing.estimate_seconds(job)[0] == 2 * 45
+    most = photo_inputs.prepare_photos(replace(dataset.samples, rows=dataset.rows[:40]), settings.image_size, None)
+    cache_frozen_part(module, most, settings)
+    assert timing.estimate_seconds(job)[0] == 2 * 5

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from mozzie.errors import InputError
 from mozzie.experiments.datasets import data_paths
 from mozzie.experiments.job import FoldResult, number_site_folds, stored
 from mozzie.experiments.predictions import in_file_order
-from mozzie.experiments.reporting import with_slices, write_results
+from mozzie.experiments.reporting import name_of, with_slices, write_results
 from mozzie.experiments.study.candidate import logged_scores
 from mozzie.experiments.study.choosing import choose_by_fold, chosen_predictions
 from mozzie.experiments.study.study import Study
@@ -103,7 +102,7 @@ def _report(
         for task, own in study.dataset_of(settings).samples.classes.items():
             classes[task] = list(dict.fromkeys([*classes.get(task, ()), *own]))
     folds = f"{len(study.folds_of(experiment.settings[featured]))} of {len(study.dataset.folds)} folds"
-    names = ", ".join(_name_of(path.resolve()) for path in data_paths(study.data))
+    names = ", ".join(map(name_of, data_paths(study.data)))
     return Report.of(
         experiment.name,
         predictions,
@@ -118,12 +117,6 @@ def _report(
         slice_by=base.slice_by,
         rules=evidence[featured].ruling.rules,
     )
-
-
-def _name_of(data: Path) -> str:
-    """Most tables are called `labels`, so their folder is named too, unless it is named after its owner."""
-    parts = data.parts[-1:] if data.is_dir() else data.parts[1:][-2:]
-    return "/".join(part for part in parts if part != Path.home().name) or "the home folder"
 
 
 def evidence_of(study: Study, name: str, predictions: pd.DataFrame) -> Evidence:

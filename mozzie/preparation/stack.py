@@ -1,7 +1,8 @@
 """Arrays that are cached file by file, so that one more file costs one file's work."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import batched, islice
 from pathlib import Path
@@ -55,16 +56,8 @@ def cached_stack(
     subject: str, recipe: object, keys: Sequence[str], make: Callable[[list[int]], Iterable[Piece]]
 ) -> Stack:
     """A piece for each of `keys`, which name the files' contents. `make` gets the positions of those not yet cached."""
-    subject = f"{subject}/{digest(_VERSION, recipe)}"
-    wanted = {key: position for position, key in enumerate(keys)}
-    indexes: dict[Path, dict[str, Any]] = {}
-    with FileLock(cache_dir(subject) / ".lock"):
-        for shard in sorted(cache_dir(subject).glob("[!.]*/")):
-            if is_whole(shard) and not wanted.keys().isdisjoint((index := _read_index(shard))["keys"]):
-                indexes[shard] = index
-        known = {key for index in indexes.values() for key in index["keys"]}
-        missing = [key for key in wanted if key not in known]
-        pieces = iter(make([wanted[key] for key in missing]) if missing else ())
+    with _opened(subject, recipe, keys) as (subject, indexes, missing):
+        pieces = iter(make(list(missing.values())) if missing else ())
         for some in batched(missing, _FILES_PER_SHARD, strict=False):
             shard = cached_folder(subject, some, lambda folder, some=some: _write(folder, some, pieces))  # type: ignore[misc]
             indexes[shard] = _read_index(shard)
@@ -88,6 +81,28 @@ def cached_stack(
         [length for _, _, length, _ in files],
         [note for *_, note in files],
     )
+
+
+def uncached(subject: str, recipe: object, keys: Sequence[str]) -> list[int]:
+    """The positions that `cached_stack` would have to make."""
+    with _opened(subject, recipe, keys) as (_, _, missing):
+        return list(missing.values())
+
+
+@contextmanager
+def _opened(
+    subject: str, recipe: object, keys: Sequence[str]
+) -> Iterator[tuple[str, dict[Path, dict[str, Any]], dict[str, int]]]:
+    """Under its lock: the stack's own subject, its shards that hold any of `keys`, and the other keys' positions."""
+    subject = f"{subject}/{digest(_VERSION, recipe)}"
+    wanted = {key: position for position, key in enumerate(keys)}
+    indexes: dict[Path, dict[str, Any]] = {}
+    with FileLock(cache_dir(subject) / ".lock"):
+        for shard in sorted(cache_dir(subject).glob("[!.]*/")):
+            if is_whole(shard) and not wanted.keys().isdisjoint((index := _read_index(shard))["keys"]):
+                indexes[shard] = index
+        known = {key for index in indexes.values() for key in index["keys"]}
+        yield subject, indexes, {key: position for key, position in wanted.items() if key not in known}
 
 
 def _read_index(shard: Path) -> dict[str, Any]:

@@ -47,15 +47,19 @@ def summarise(report: Report) -> Summary | None:
     else:
         verdict = f"Fit for use {where}" + ("." if low >= _GOOD else ", if an expert sees what it does not answer.")
 
-    scores = [f"{_sentence(report, familiar)} on {things} like those that it was trained on."]
-    if report.is_evaluation:
-        scores = [f"{_sentence(report, familiar)} on these {things}. That holds only for {things} like them."]
-    elif lead is familiar:
-        scores.append(f"That holds only for {things} like these: nothing here shows another site, camera or season.")
-    else:
-        scores.insert(0, f"{_sentence(report, lead)} at sites that it never saw. Expect this in the field.")
-    advice = list(_advice(report, familiar, lead))
+    scores, advice = list(_scores(report, familiar, lead, things)), list(_advice(report, familiar, lead))
     return Summary(verdict, verdict.startswith("Fit"), scores, list(_confusions(lead)), advice, _curve(report))
+
+
+def _scores(report: Report, familiar: Outcomes, lead: Outcomes, things: str) -> Iterator[str]:
+    if report.is_evaluation:
+        yield f"{_sentence(report, familiar)} on these {things}. That holds only for {things} like them."
+        return
+    if lead is not familiar:
+        yield f"{_sentence(report, lead)} at sites that it never saw. Expect this in the field."
+    yield f"{_sentence(report, familiar)} on {things} like those that it was trained on."
+    if lead is familiar:
+        yield f"That holds only for {things} like these: nothing here shows another site, camera or season."
 
 
 def _accuracy(report: Report, outcomes: Outcomes) -> tuple[float, float, float]:
