@@ -34,6 +34,12 @@ def count_views(inputs: Inputs, settings: Settings, encode: Encode) -> int:
     return min(1 + augmented * bool(settings.augmentation), int(_MOST_BYTES // size))
 
 
+def augments_afresh(settings: Settings, views: int) -> bool:
+    """With this many cached. Where only the plain one fitted, a frozen encoder is not run again in every epoch."""
+    is_large_and_frozen = views == 1 and settings.cached_views > 0 and settings.frozen_depth == 1
+    return bool(settings.augmentation) and views < 2 and not is_large_and_frozen
+
+
 def encode_views(inputs: Inputs, settings: Settings, encode: Encode, key: object, views: int) -> list[Stack]:
     """The plain view, then the augmented ones. Nothing here sees a label, or any file but the one at hand."""
     starts = np.searchsorted(inputs.row_of_item, np.arange(len(inputs.rows) + 1))

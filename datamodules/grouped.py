@@ -16,6 +16,7 @@ from mozzie.config.loading import default_settings
 from mozzie.config.settings import Settings
 from mozzie.datamodules.augmentation import Augmenter
 from mozzie.datamodules.batches import Batch, Batches, Draw, Draws
+from mozzie.datamodules.encoding import augments_afresh
 from mozzie.datamodules.sampling import draw_epoch, sample_weights, site_weights
 from mozzie.datamodules.splits import Roles, require_disjoint
 from mozzie.errors import InputError
@@ -91,7 +92,7 @@ class GroupedDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Batch]:
         if not len(self.training):
             raise InputError("This fold has no labelled sample to train on.")
-        augmentation = self.settings.augmentation if len(self.encoded) < 2 else None
+        augmentation = self.settings.augmentation if augments_afresh(self.settings, len(self.encoded)) else None
         is_encoded = bool(self.encoded) and not augmentation
         views = self.encoded if is_encoded else [self.inputs.items]
         batches = Batches(

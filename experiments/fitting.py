@@ -185,7 +185,7 @@ def _history(work: Path) -> list[dict[str, float]]:
 
 
 def _warm_start(module: Classifier[Any], settings: Settings, folder: Path) -> None:
-    """Take all but the branches, whose classes may differ."""
+    """Take all but the heads, whose classes may differ."""
     # Two backbones can share all shapes, and still pad and normalise differently.
     stored = read_card(folder).settings
     for key in "network", "backbone":
@@ -193,7 +193,7 @@ def _warm_start(module: Classifier[Any], settings: Settings, folder: Path) -> No
             variant = " --variant full" * (theirs == "vectorbrain") or f" --set {key}={theirs}"
             raise InputError(f"The model in {folder} has another {key}. To start from it, pass{variant}.")
     weights, ours = load_file(folder / WEIGHTS), module.network.state_dict()
-    shared = [name for name in ours if not name.startswith("branches.")]
+    shared = [name for name in ours if not name.startswith(module.network.heads)]
     if any(name not in weights or weights[name].shape != ours[name].shape for name in shared):
         raise InputError(f"The model in {folder} has another network or head, so it cannot start this one.")
     module.network.load_state_dict({name: weights[name] for name in shared}, strict=False)

@@ -59,7 +59,7 @@ def frozen_features(inputs: Inputs, items: NDArray[np.intp], settings: Settings)
         torch.from_numpy(cached[0][part]) if cached else encode(torch.from_numpy(some.items[part])).cpu()
         for part in np.array_split(np.arange(len(items)), len(items) // 16 + 1)
     )
-    return torch.cat([part.float().reshape(len(part), -1, part.shape[-1]).mean(1) for part in parts]).numpy()
+    return torch.cat([module.network.summary(part.float()).clone() for part in parts]).numpy()
 
 
 class _Some:

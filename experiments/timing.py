@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from mozzie.datamodules.batches import Batch
-from mozzie.datamodules.encoding import count_unencoded, count_views
+from mozzie.datamodules.encoding import augments_afresh, count_unencoded, count_views
 from mozzie.experiments.frozen_part import cache_key, fastest_encoder
 from mozzie.experiments.hardware import autocast, device, reused_memory
 from mozzie.experiments.job import Job
@@ -49,7 +49,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
 
     per_item = _seconds(learn) / size
     views = count_views(inputs, settings, encode) if module.network.frozen_key else 0
-    if views < (2 if settings.augmentation else 1):
+    if not views or augments_afresh(settings, views):
         per_item += encoding
     roles = job.roles[inputs.row_of_item]
     # A forward pass costs about a third of a training step.

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import PatchDropout
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
@@ -12,9 +13,13 @@ from mozzie.config.components import Component
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.lightning_modules.network import Answer, BatchNorm, Branch, BranchedNetwork, Classes, Normalise
+from mozzie.lightning_modules.parts import Parts, shown_patches
 from mozzie.lightning_modules.probing import set_to_discriminant
 from mozzie.lightning_modules.timm_network import TimmNetwork
 from mozzie.lightning_modules.weights import backbone_config, create_backbone, freeze, frozen_key, input_size
+
+_STATISTICS = 4  # of a whole picture, each as wide as a token
+_PARTS_WORTH = 10  # All parts together count as much as this many of those.
 
 
 class _Residual(nn.Module):
@@ -64,6 +69,8 @@ class _PooledNetwork(BranchedNetwork):
 class Foundation(_PooledNetwork, TimmNetwork):
     """A vision transformer runs block by block, so that its frozen blocks run once. Other encoders run whole."""
 
+    heads = "branches.", "standardise.", "parts."
+
     def __init__(self, settings: Settings, classes: Classes) -> None:
         super().__init__(settings)
         config = backbone_config(settings.backbone)
@@ -74,8 +81,11 @@ class Foundation(_PooledNetwork, TimmNetwork):
         self.all_frozen = settings.frozen_depth == 1
         depth = len(backbone.blocks) if self.is_transformer else 1
         self.frozen_blocks = min(round(settings.frozen_depth * depth), depth - 1)  # Pooling needs the last one's input.
+        self.parts = Parts(settings.parts, backbone.embed_dim) if settings.parts and self.is_transformer else None
+        self.patch_dropout = PatchDropout(settings.patch_dropout, getattr(backbone, "num_prefix_tokens", 0))
         if self.all_frozen or self.frozen_blocks:
-            self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches, "attentive")
+            pooling = "parts" if self.parts and self.all_frozen else "attentive"
+            self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches, pooling)
         self.add_heads(settings, classes)
         # Features that mean something from the start are standardised by `fit_heads`, not batch by batch.
         self.frozen += [self.standardise] * (settings.pretrained or settings.warm_start or self.all_frozen)
@@ -83,10 +93,14 @@ class Foundation(_PooledNetwork, TimmNetwork):
     def encode(self, inputs: Tensor) -> Tensor:
         if self.all_frozen:
             return self._run(inputs, 0)
-        return self._blocks(inputs, 0, self.frozen_blocks) if self.frozen_blocks else inputs
+        return self._blocks(self._tokens(inputs), 0, self.frozen_blocks) if self.frozen_blocks else inputs
 
     def pooled(self, encoded: Tensor) -> Tensor:
-        return encoded if self.all_frozen else self._run(encoded, self.frozen_blocks)
+        return self._with_parts(self._described(encoded))
+
+    def summary(self, encoded: Tensor) -> Tensor:
+        """Without the patches that the parts are made from."""
+        return encoded[:, : _STATISTICS * self.backbone.embed_dim] if self.is_transformer else encoded
 
     def embedding(self, pooled: Tensor) -> Tensor:
         """The class token and the mean patch. They take in the whole picture, so they tell of another site."""
@@ -97,17 +111,25 @@ class Foundation(_PooledNetwork, TimmNetwork):
         settings = self.settings
         if self.standardise not in self.frozen:
             return
-        parts = [(self.pooled(encoded).float().cpu(), *others) for encoded, *others in batches]
-        pooled, labels, weights = (torch.cat(part) for part in zip(*parts, strict=True))
+        kept_as = torch.float16 if self.parts else torch.float32  # Thousands of photos' patches take a gigabyte.
+        found = [(self._described(encoded).to("cpu", kept_as), *others) for encoded, *others in batches]
+        described, labels, weights = zip(*found, strict=True)
+        device, whole = self.normalise.mean.device, self.summary(described[0]).shape[1]
+        if self.parts:
+            with torch.autocast("cpu", enabled=False):
+                self.parts.fit([each[:, whole:] for each in described])
+        pooled = torch.cat([self._with_parts(each.to(device).float()) for each in described])
         spread, mean = torch.var_mean(pooled, 0, correction=0)
+        spread[whole:] *= settings.parts / _PARTS_WORTH
         self.standardise.load_state_dict({"running_mean": mean, "running_var": spread}, strict=False)
-        standard = self._standardised(pooled.to(self.normalise.mean.device))
+        pooled = self._standardised(pooled)
         branch: Any
-        for branch, own in zip(self.branches, labels.T, strict=True):
-            features, known = branch.embed(standard).float().cpu(), own >= 0
+        for branch, own in zip(self.branches, torch.cat(labels).T, strict=True):
+            known, head = own >= 0, branch.classify[1]
+            features = branch.embed(pooled).float().cpu()[known]
             with torch.autocast("cpu", enabled=False):
                 set_to_discriminant(
-                    branch.classify[1], features[known], own[known], weights[known], settings.label_smoothing
+                    head, features, own[known], torch.cat(weights)[known], settings.label_smoothing, whole
                 )
 
     def explained_layers(self) -> dict[str, nn.Module]:
@@ -118,20 +140,35 @@ class Foundation(_PooledNetwork, TimmNetwork):
     def _thinning_block(self) -> int:
         return max(0, len(self.backbone.blocks) // 2 - 1)
 
+    def _described(self, encoded: Tensor) -> Tensor:
+        return encoded if self.all_frozen else self._run(encoded, self.frozen_blocks)
+
+    def _with_parts(self, described: Tensor) -> Tensor:
+        if not self.parts:
+            return described
+        whole = self.summary(described)
+        return torch.cat([whole, self.parts(described[:, whole.shape[1] :])], dim=1)
+
     def _run(self, hidden: Tensor, start: int) -> Tensor:
+        """From block `start` on: the picture's statistics, and then the patches that its parts are made from."""
         if not self.is_transformer:
             pooled: Tensor = self.backbone(self.normalise(hidden))
             return pooled
         backbone, last = self.backbone, len(self.backbone.blocks) - 1
-        before = self._blocks(hidden, start, last)
+        hidden = hidden if start else self._tokens(hidden)
+        before = self._blocks(hidden if self.all_frozen else self.patch_dropout(hidden), start, last)
         tokens, prefix = backbone.norm(backbone.blocks[last](before)).float(), backbone.num_prefix_tokens
         patches, attention = tokens[:, prefix:], _attention(backbone.blocks[last], before)[:, prefix:]
-        return torch.cat([tokens[:, 0], patches.mean(1), *attentive_statistics(patches, attention)], dim=1)
+        shown = [shown_patches(patches, attention)] if self.parts else []
+        return torch.cat([tokens[:, 0], patches.mean(1), *attentive_statistics(patches, attention), *shown], dim=1)
+
+    def _tokens(self, pictures: Tensor) -> Tensor:
+        backbone = self.backbone
+        tokens: Tensor = backbone.norm_pre(backbone._pos_embed(backbone.patch_embed(self.normalise(pictures))))
+        return tokens
 
     def _blocks(self, hidden: Tensor, start: int, stop: int) -> Tensor:
         backbone = self.backbone
-        if not start:
-            hidden = backbone.norm_pre(backbone._pos_embed(backbone.patch_embed(self.normalise(hidden))))
         for depth in range(start, stop):
             before, hidden = hidden, backbone.blocks[depth](hidden)
             if depth == self._thinning_block and self.settings.kept_patches < 1:

@@ -23,6 +23,8 @@ class Network(nn.Module):
 
     # Names the frozen part, so that equal frozen parts share one cache. Empty when nothing is worth caching.
     frozen_key: str = ""
+    # The weights that belong to one data set's classes, by how their names start. A warm start leaves them behind.
+    heads: tuple[str, ...] = ("branches.",)
 
     def encode(self, inputs: Tensor) -> Tensor:
         """The frozen part. Pictures come as RGB [N, H, W, 3] in 0..255."""

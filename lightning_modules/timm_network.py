@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from timm.models._hub import save_config_for_hf
-from torch import nn
+from torch import Tensor, nn
 
 from mozzie.config.settings import Settings
 from mozzie.lightning_modules.network import BranchedNetwork
@@ -31,6 +31,10 @@ class TimmNetwork(BranchedNetwork):
     def new_parameters(self) -> Iterator[nn.Parameter]:
         old = set(self.backbone.parameters() if self.settings.pretrained or self.settings.warm_start else ())
         return (parameter for parameter in self.parameters() if parameter not in old)
+
+    def summary(self, encoded: Tensor) -> Tensor:
+        """[N, width], from the output of a backbone that is all frozen."""
+        return encoded.reshape(len(encoded), -1, encoded.shape[-1]).mean(1)
 
     def save_sources(self, folder: Path) -> None:
         """timm knows its own models by name. One from a folder or a hub needs its description."""

@@ -207,3 +207,11 @@ def test_a_few_photos_from_a_new_site_get_more_than_their_share(dataset):
     draws = GroupedDataModule(inputs, np.full(len(is_new), "train"), settings).draws(0)
     assert is_new[np.ravel([draw.sequences for draw in draws])].mean() == pytest.approx(7 / 37, abs=0.04)
     assert is_new.mean() < 0.1
+
+
+@pytest.mark.parametrize(("depth", "wanted", "afresh"), [(1, 1, False), (1, 0, True), (0.5, 1, True)])
+def test_a_frozen_encoder_is_not_run_again_where_only_the_plain_view_fitted(dataset, depth, wanted, afresh):
+    settings = SETTINGS.model_copy(update={"frozen_depth": depth, "cached_views": wanted})
+    inputs = dataset.inputs(settings)
+    data = GroupedDataModule(inputs, dataset.folds[0], settings, encoded=[np.zeros((len(inputs.rows), 3))])
+    assert next(iter(data.train_dataloader())).is_encoded != afresh

@@ -10,11 +10,12 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
 from tiny import PHOTO, PLAIN
 
 from mozzie.config.loading import changed, load_experiment
-from mozzie.experiments import timing
+from mozzie.experiments import fitting, timing
 from mozzie.experiments.controls import control_predictions
 from mozzie.experiments.datasets import open_dataset, photo_set
 from mozzie.experiments.fitting import fit
@@ -25,6 +26,7 @@ from mozzie.experiments.study.choosing import choose_by_fold
 from mozzie.lightning_modules.classifier import build_module
 from mozzie.preparation import photo_inputs
 from mozzie.preparation.cropping import crop_photo
+from mozzie.serving.card import WEIGHTS
 
 # The config lists these in another order than the alphabet.
 COLOURS = {"Culex": 0, "Aedes": 1, "Mansonia": 2}
@@ -126,6 +128,18 @@ def test_fine_tuned_heads_end_at_the_discriminant_of_the_new_features(dataset, t
     ended = head.weight.detach().clone()
     fitted.module.fit_heads(fitted.data)
     assert head.weight.allclose(ended) == refit
+
+
+def test_a_model_without_parts_still_starts_one_with_them(dataset, tmp_path, monkeypatch):
+    given = {"backbone": "test_vit", "pretrained": False, "image_size": 32, "crop": False, "max_epochs": 1}
+    settings = load_experiment("vectorbrain", "quick", given).settings["foundation"]
+    old = build_module(changed(settings, {"parts": 0}), dataset.samples.classes).network
+    save_file(old.state_dict(), tmp_path / WEIGHTS)
+    monkeypatch.setattr(fitting, "read_card", lambda _: SimpleNamespace(settings=settings.model_dump(mode="json")))
+    job = Job("foundation", 0, settings, dataset.inputs(settings), dataset.folds[0], tmp_path / "fit")
+    new = fit(replace(job, warm_start=tmp_path)).module.network
+    assert new.parts
+    torch.testing.assert_close(new.backbone.state_dict(), old.backbone.state_dict())
 
 
 def test_each_fold_chooses_a_variant_by_its_own_validation_rows():

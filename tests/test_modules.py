@@ -19,6 +19,7 @@ from mozzie.errors import InputError
 from mozzie.lightning_modules import fast_backward
 from mozzie.lightning_modules.classifier import build_module
 from mozzie.lightning_modules.losses import bidirectional_contrastive_loss, multi_task_loss
+from mozzie.lightning_modules.parts import Parts, shown_patches
 from mozzie.lightning_modules.probing import set_to_discriminant
 from mozzie.lightning_modules.weights import input_size
 
@@ -141,7 +142,7 @@ def test_the_foundation_network_has_timms_features_however_much_is_frozen():
 
 
 def test_the_heads_also_read_the_patches_mean_and_deviation_under_the_last_blocks_attention():
-    network, seen = foundation(frozen_depth=1).network.eval(), []
+    network, seen = foundation(frozen_depth=1, parts=0).network.eval(), []
     attention = network.backbone.blocks[-1].attn
     attention.fused_attn = False
     attention.attn_drop.register_forward_hook(lambda *given: seen.append(given[-1]))
@@ -157,9 +158,38 @@ def test_a_head_starts_at_the_shrunken_discriminant():
     labels = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
     features = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)) + np.eye(6)[labels]
     head = torch.nn.Linear(6, 4)
-    set_to_discriminant(head, torch.tensor(features), torch.tensor(labels), torch.ones(200).double(), 0.1)
+    set_to_discriminant(head, torch.tensor(features).float(), torch.tensor(labels), torch.ones(200).double(), 0.1, 6)
     expected = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5).fit(features, labels).predict(features)
     assert head(torch.tensor(features).float()).argmax(1).tolist() == expected.tolist()
+
+
+def test_parts_are_found_without_labels_and_each_keeps_its_own_mark():
+    """Either the thorax or the leg is banded, so the mean of the patches is the same in both classes."""
+    thorax, leg, band, background = torch.eye(4)
+    patches = torch.stack([thorax, leg, background]).repeat(2, 1, 1)
+    patches[[0, 1], [0, 1]] += 0.3 * band
+    shown, parts = shown_patches(patches, torch.tensor([[0.4, 0.4, 0.2]] * 2)), Parts(2, 4)
+    parts.fit([shown])
+    pooled = parts(shown).view(2, 2, 4)[:, parts.prototypes.argmax(1).argsort()] / 2
+    torch.testing.assert_close(pooled, normalize(patches[:, :2], dim=2), atol=1e-4, rtol=0)
+
+
+def test_parts_are_the_same_however_much_is_frozen_and_the_learning_curve_does_not_read_them():
+    networks = [foundation(frozen_depth=depth, parts=3).network.eval() for depth in (0, 0.5, 1)]
+    for network in networks[1:]:
+        torch.testing.assert_close(network(pictures(3)).logits, networks[0](pictures(3)).logits)
+    plain = foundation(frozen_depth=1, parts=0).network.eval().encode(pictures(3))
+    torch.testing.assert_close(networks[2].summary(networks[2].encode(pictures(3))), plain)
+
+
+@pytest.mark.parametrize(
+    ("depth", "training", "patches"), [(0.5, True, 2), (0, True, 2), (0.5, False, 4), (1, True, 4)]
+)
+def test_patches_are_dropped_only_for_blocks_that_are_learning(depth, training, patches):
+    network, seen = foundation(frozen_depth=depth, patch_dropout=0.5).network.train(training), []
+    network.backbone.blocks[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0].shape[1]))
+    network(pictures(2))
+    assert seen == [1 + patches]
 
 
 def test_only_a_foundation_encoders_last_blocks_learn():

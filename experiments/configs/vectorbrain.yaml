@@ -84,12 +84,14 @@ profiles:
         image_size: 224
         frozen_depth: 0.5
         kept_patches: 0.5
+        patch_dropout: 0.5
+        parts: 24
         refit_heads: true
         cached_views: 10
         head_width: 0
         dropout: 0.2
         learning_rate: 0.00003
-        head_rate_factor: 10
+        head_rate_factor: 3
         schedule: cosine
         monitor: null
         gradient_limit: 1

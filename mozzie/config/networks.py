@@ -50,6 +50,8 @@ class TimmSettings(EncoderSettings, FreezingSettings):
 
 class FoundationSettings(TimmSettings):
     kept_patches: float = Field(1, gt=0, le=1)
+    patch_dropout: float = Field(0, ge=0, lt=1)
+    parts: int = Field(0, ge=0, le=256)
     refit_heads: bool = False
 
 
