@@ -47,15 +47,20 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
         optimiser.step()
         loss.item()
 
-    per_item = _seconds(learn) / size
+    def answer() -> None:
+        with torch.no_grad(), autocast(settings.precision):
+            module.eval().step(batch).loss.item()
+
+    learning, answering = _seconds(learn) / size, _seconds(answer, repeats=0) / size
     views = count_views(inputs, settings, encode) if module.network.frozen_key else 0
-    if not views or augments_afresh(settings, views):
-        per_item += encoding
-    roles = job.roles[inputs.row_of_item]
-    # A forward pass costs about a third of a training step.
-    items = np.sum(roles == "train") + np.sum(roles == "val") / 3
+    learning += encoding * (not views or augments_afresh(settings, views))
+    answering += encoding * (not views)
+    train, val, test = (np.sum(job.roles[inputs.row_of_item] == role) for role in ("train", "val", "test"))
+    epochs = settings.max_epochs * (not settings.zero_shot)
+    # Over the training rows: for novelty, and in two views each time that heads are set in closed form.
+    passes = 1 + 2 * (settings.network == "foundation") * (1 + settings.refit_heads)
     once = encoding * count_unencoded(inputs, settings, cache_key(module), views)
-    each = float(per_item * items * (not settings.zero_shot) * settings.max_epochs)
+    each = float(learning * train * epochs + answering * (train * passes + val * (epochs + 1) + test))
     teachers = estimate_seconds(job.teacher) if job.teacher else (0, 0)
     return once + teachers[0], each + teachers[1]
 
