@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers import PatchDropout
+from timm.layers.patch_dropout import PatchDropout
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 

@@ -33,7 +33,7 @@ def set_to_discriminant(
     def spread(flat: np.ndarray) -> np.ndarray:
         directions = torch.from_numpy(flat).float().view_as(means)
         residuals = features @ directions.T - (means @ directions.T)[labels]
-        return (((weights * residuals).T @ features + sphere * directions) / 2).flatten().numpy()
+        return np.asarray(((weights * residuals).T @ features + sphere * directions).numpy()).ravel() / 2
 
     covariance = LinearOperator((means.numel(),) * 2, spread, dtype=np.float32)
     directions = torch.from_numpy(cg(covariance, means.flatten().numpy(), rtol=1e-4, maxiter=300)[0]).view_as(means)
