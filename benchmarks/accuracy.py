@@ -2,14 +2,16 @@
 
 python -m benchmarks.accuracy TABLE --out DIR [--methods probe,stock,quick,best:distilled] [--folds 5] [--by-site]
 
-A method is `probe` (a logistic regression on frozen DINOv2 features), `stock` (the paper's network under stock
-Lightning, at the rate that does best on the first fold's validation photos), `ultralytics`, or PROFILE[:VARIANT]. The
-others are compared with the first. Each fit's predictions are kept in DIR under its data and settings, so it runs once.
+A method is `probe` (a logistic regression on frozen DINOv2 features), `stock` (DINOv2 tuned under stock Lightning),
+`stock:full` (the paper's network, likewise), `ultralytics`, or PROFILE[:VARIANT]. The others are compared with the
+first. Without `--rate`, a stock fine-tune takes the rate with the lowest loss on the first fold's validation photos.
+Each fit's predictions are kept in DIR under its data and settings, so it runs once.
 """
 
 import argparse
 import json
 import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -23,7 +25,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.stock import Photos, StockVectorBrain
+from benchmarks.stock import Photos, StockFoundation, StockVectorBrain
 from benchmarks.yolo_classifier import yolo_probabilities
 from mozzie.config.loading import changed, load_experiment
 from mozzie.config.settings import Settings
@@ -33,18 +35,20 @@ from mozzie.experiments.job import FoldResult, Job, number_site_folds
 from mozzie.experiments.learning_curve import frozen_features
 from mozzie.experiments.library_log import library_log
 from mozzie.experiments.predictions import answer_table
-from mozzie.files import atomic, digest, write_text
+from mozzie.files import atomic, digest
 from mozzie.scoring.comparisons import compare
 from mozzie.scoring.results import score
 from mozzie.serving.card import TaskCard
 
-PEERS = "probe", "stock", "ultralytics"
 STOCK_RECIPE = {"schedule": "cosine", "max_epochs": 25, "label_smoothing": 0.1, "normalisation": "backbone"}
-STOCK_RATES = 0.0001, 0.0003, 0.001
+STOCK_RATES = {"stock": (0.00001, 0.00003, 0.0001), "stock:full": (0.0001, 0.0003, 0.001)}
+PEERS = "probe", *STOCK_RATES, "ultralytics"
 
 
 def settings_of(method: str) -> Settings:
-    if method in ("stock", "ultralytics"):
+    if method == "stock":
+        return changed(settings_of("best"), {"max_epochs": 6})
+    if method in ("stock:full", "ultralytics"):
         return load_experiment(
             "vectorbrain", "paper", STOCK_RECIPE | {"backbone": settings_of("best:full").backbone}
         ).base
@@ -64,35 +68,45 @@ def probe_probabilities(job: Job) -> list[np.ndarray]:
     return chances
 
 
-def stock_probabilities(job: Job, role: str = "test") -> list[np.ndarray]:
+def stock_probabilities(job: Job, summary: dict[str, float]) -> list[np.ndarray]:
     inputs, size = job.inputs, job.inputs.items[0].shape[0]
-    train, test = job.roles == "train", job.roles == role
-    model = StockVectorBrain(job.settings, inputs.classes, tuned=True)
-    model.run(Photos(inputs.rows[train], inputs.labels()[train], size))
-    return model.probabilities(Photos(inputs.rows[test], inputs.labels()[test], size, augment=False))
 
+    def photos(role: str) -> Photos:
+        return Photos(inputs.rows[job.roles == role], inputs.labels()[job.roles == role], size, role == "train")
 
-def stock_validation(first: Job, rate: float) -> float:
-    if not (scored := first.out.with_name(f"rate-{rate}")).exists():
-        with library_log():
-            chances = stock_probabilities(at_rate(first, rate), "val")
-        write_text(scored, str(np.mean(chances[0].argmax(1) == first.inputs.labels()[first.roles == "val", 0])))
-    return float(scored.read_text())
+    model = (StockFoundation if job.variant == "stock" else StockVectorBrain)(job.settings, inputs.classes, tuned=True)
+    model.run(photos("train"))
+    validation = photos("val")
+    chances, known = model.probabilities(validation)[0], np.flatnonzero(validation.labels[:, 0] >= 0)
+    summary["validation_loss"] = float(-np.log(chances[known, validation.labels[known, 0]]).mean())
+    return model.probabilities(photos("test"))
 
 
 def at_rate(job: Job, rate: float) -> Job:
-    return replace(job, settings=changed(job.settings, {"learning_rate": rate}))
+    return replace(
+        job, settings=changed(job.settings, {"learning_rate": rate}), out=job.out.with_name(f"{job.fold}-at-{rate}")
+    )
+
+
+def tuned_rate(first: Job, spread: Callable[..., Iterable[None]]) -> float:
+    trials = {rate: at_rate(first, rate) for rate in STOCK_RATES[first.variant]}
+    list(spread(run, trials.values()))
+    losses = {rate: FoldResult(job.out).summary["validation_loss"] for rate, job in trials.items()}
+    print(f"The validation loss of {first.variant}, by rate: {losses}")
+    return min(losses, key=losses.__getitem__)
 
 
 @library_log()
 def run(job: Job) -> None:
+    if job.out.exists():
+        return None
     if job.variant not in PEERS:
         return run_fold(replace(job, may_teach=job.settings.network == "foundation"))
-    started, inputs = time.perf_counter(), job.inputs
+    started, inputs, summary = time.perf_counter(), job.inputs, {}
     torch.manual_seed(job.seed)
     peers = {
         "probe": probe_probabilities,
-        "stock": stock_probabilities,
+        **dict.fromkeys(STOCK_RATES, partial(stock_probabilities, summary=summary)),
         "ultralytics": lambda job: [yolo_probabilities(job)],
     }
     chances = peers[job.variant](job)
@@ -101,7 +115,7 @@ def run(job: Job) -> None:
     with atomic(job.out) as draft:
         draft.mkdir()
         table.assign(variant=job.variant, fold=job.fold).to_parquet(draft / "predictions.parquet")
-        (draft / "summary.json").write_text(json.dumps({"seconds": time.perf_counter() - started}))
+        (draft / "summary.json").write_text(json.dumps(summary | {"seconds": time.perf_counter() - started}))
     return None
 
 
@@ -126,6 +140,7 @@ def main() -> None:
     parser.add_argument("--folds", type=int, default=5, help="run the first FOLDS of the five")
     parser.add_argument("--by-site", action="store_true", help="in place of the folds, test on each site in turn")
     parser.add_argument("--workers", type=int, default=1, help="fits side by side, as on a GPU")
+    parser.add_argument("--rate", type=float, help="a stock fine-tune's learning rate, as tuned on other data")
     given = parser.parse_args()
     spread = ProcessPoolExecutor(given.workers, get_context("spawn")).map if given.workers > 1 else map
     dataset = open_dataset(given.table, settings_of("best"))
@@ -142,11 +157,10 @@ def main() -> None:
                 method, fold, settings.teacher, dataset.inputs(settings.teacher), roles, out / f"t{fold}"
             )
             own.append(Job(method, fold, settings, dataset.inputs(settings), roles, out / str(fold), teacher=teacher))
-        if method == "stock":
-            scores = list(spread(partial(stock_validation, own[0]), STOCK_RATES))
-            print(f"Stock's validation accuracy by rate: {dict(zip(STOCK_RATES, scores, strict=True))}")
-            own = [at_rate(job, STOCK_RATES[np.argmax(scores)]) for job in own]
-        list(spread(run, [job for job in own if not job.out.exists()]))
+        if method in STOCK_RATES:
+            rate = given.rate or tuned_rate(own[0], spread)
+            own = [at_rate(job, rate) for job in own]
+        list(spread(run, own))
         jobs += own
     for fold in folds if given.by_site else [None]:
         if fold is not None:

@@ -17,6 +17,7 @@ import torch
 from albumentations.pytorch import ToTensorV2
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
+from torchvision.transforms import Normalize
 
 from mozzie.config.settings import Settings
 from mozzie.experiments.hardware import trainer_hardware
@@ -123,24 +124,19 @@ def _reseed(_: int) -> None:
         worker.dataset.transform.set_random_state(np.random.default_rng(worker.seed), random.Random(worker.seed))
 
 
-class StockVectorBrain(Stock):
-    def __init__(self, settings: Settings, classes: dict[str, list[str]], tuned: bool = False) -> None:
-        super().__init__(settings, tuned)
-        self.network = VectorBrain(settings, classes)
-        self.network.to(memory_format=self.layout)
+class StockClassifier(Stock):
+    """`forward` gives each task's logits."""
 
     def training_step(self, batch: tuple) -> torch.Tensor:
         pictures, labels = batch
-        pairs = zip(self.network(pictures.permute(0, 2, 3, 1)).logits, labels.T, strict=True)
         return sum(
             cross_entropy(logits, truth, ignore_index=-1, label_smoothing=self.settings.label_smoothing)
-            for logits, truth in pairs
+            for logits, truth in zip(self(pictures), labels.T, strict=False)
             if (truth >= 0).any()
         )
 
     def predict_step(self, batch: tuple) -> list[torch.Tensor]:
-        pictures = batch[0].permute(0, 2, 3, 1)
-        pairs = zip(self.network(pictures).logits, self.network(pictures.flip(2)).logits, strict=True)
+        pairs = zip(self(batch[0]), self(batch[0].flip(3)), strict=True)
         return [(plain.softmax(1) + mirrored.softmax(1)) / 2 for plain, mirrored in pairs]
 
     def probabilities(self, data: Photos) -> list[np.ndarray]:
@@ -149,8 +145,18 @@ class StockVectorBrain(Stock):
         return [torch.cat(parts).float().numpy() for parts in zip(*batches, strict=True)]
 
 
-class StockFoundation(Stock):
-    """timm's model with a linear layer on top, and as many of its blocks frozen as in mozzie's."""
+class StockVectorBrain(StockClassifier):
+    def __init__(self, settings: Settings, classes: dict[str, list[str]], tuned: bool = False) -> None:
+        super().__init__(settings, tuned)
+        self.network = VectorBrain(settings, classes)
+        self.network.to(memory_format=self.layout)
+
+    def forward(self, pictures: torch.Tensor) -> list[torch.Tensor]:
+        return self.network(pictures.permute(0, 2, 3, 1)).logits
+
+
+class StockFoundation(StockClassifier):
+    """timm's model with a linear layer for the first task, and as many of its blocks frozen as in mozzie's."""
 
     def __init__(self, settings: Settings, classes: dict[str, list[str]], tuned: bool = False) -> None:
         super().__init__(settings, tuned)
@@ -158,13 +164,14 @@ class StockFoundation(Stock):
         self.network = timm.create_model(
             settings.backbone, settings.pretrained, num_classes=count, img_size=settings.image_size
         )
+        self.normalise = Normalize(self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"])
         self.network.requires_grad_(False)
         learning = self.network.blocks[round(settings.frozen_depth * len(self.network.blocks)) :]
         for part in learning, self.network.norm, self.network.head:
             part.requires_grad_()
 
-    def training_step(self, batch: tuple) -> torch.Tensor:
-        return cross_entropy(self.network(batch[0] / 58 - 2), batch[1][:, 0], ignore_index=-1)
+    def forward(self, pictures: torch.Tensor) -> list[torch.Tensor]:
+        return [self.network(self.normalise(pictures / 255))]
 
 
 class StockClip(Stock):
