@@ -159,9 +159,8 @@ def test_a_folders_encoder_teaches_a_student_with_unlabelled_photos(photos, tmp_
     shutil.rmtree(tmp_path / "encoder")
     model, pictures = mozzie.load("teacher"), torch.randint(256, (2, 32, 32, 3))
     assert model.card.provenance["variant"] == "foundation"
-    torch.testing.assert_close(
-        load_network(model.folder)(pictures).logits[0], torch.tensor(model.run(pictures.numpy())[0][0])
-    )
+    rebuilt, shipped = load_network(model.folder)(pictures).logits[0], model.run(pictures.numpy())[0][0]
+    torch.testing.assert_close(rebuilt, torch.tensor(shipped), atol=1e-3, rtol=0)  # The two runtimes round differently.
     assert not any(str(tmp_path).encode() in file.read_bytes() for file in model.folder.rglob("*.*"))
 
 
