@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -68,7 +67,8 @@ def probe_probabilities(job: Job) -> list[np.ndarray]:
     return chances
 
 
-def stock_probabilities(job: Job, summary: dict[str, float]) -> list[np.ndarray]:
+def stock_probabilities(job: Job) -> tuple[list[np.ndarray], float]:
+    """And the first task's validation loss."""
     inputs, size = job.inputs, job.inputs.items[0].shape[0]
 
     def photos(role: str) -> Photos:
@@ -78,8 +78,7 @@ def stock_probabilities(job: Job, summary: dict[str, float]) -> list[np.ndarray]
     model.run(photos("train"))
     validation = photos("val")
     chances, known = model.probabilities(validation)[0], np.flatnonzero(validation.labels[:, 0] >= 0)
-    summary["validation_loss"] = float(-np.log(chances[known, validation.labels[known, 0]]).mean())
-    return model.probabilities(photos("test"))
+    return model.probabilities(photos("test")), float(-np.log(chances[known, validation.labels[known, 0]]).mean())
 
 
 def at_rate(job: Job, rate: float) -> Job:
@@ -104,12 +103,10 @@ def run(job: Job) -> None:
         return run_fold(replace(job, may_teach=job.settings.network == "foundation"))
     started, inputs, summary = time.perf_counter(), job.inputs, {}
     torch.manual_seed(job.seed)
-    peers = {
-        "probe": probe_probabilities,
-        **dict.fromkeys(STOCK_RATES, partial(stock_probabilities, summary=summary)),
-        "ultralytics": lambda job: [yolo_probabilities(job)],
-    }
-    chances = peers[job.variant](job)
+    if job.variant in STOCK_RATES:
+        chances, summary["validation_loss"] = stock_probabilities(job)
+    else:
+        chances = probe_probabilities(job) if job.variant == "probe" else [yolo_probabilities(job)]
     tasks = [TaskCard(name=task, classes=tuple(names)) for task, names in inputs.classes.items()][: len(chances)]
     table = answer_table(inputs.rows[job.roles == "test"], tasks, chances, frame=np.nan, status="ok", level="image")
     with atomic(job.out) as draft:
@@ -141,6 +138,7 @@ def main() -> None:
     parser.add_argument("--by-site", action="store_true", help="in place of the folds, test on each site in turn")
     parser.add_argument("--workers", type=int, default=1, help="fits side by side, as on a GPU")
     parser.add_argument("--rate", type=float, help="a stock fine-tune's learning rate, as tuned on other data")
+    parser.add_argument("--epochs", type=int, help="in place of each method's own; a teacher keeps its own")
     given = parser.parse_args()
     spread = ProcessPoolExecutor(given.workers, get_context("spawn")).map if given.workers > 1 else map
     dataset = open_dataset(given.table, settings_of("best"))
@@ -151,6 +149,8 @@ def main() -> None:
     # ultralytics comes last, as importing it patches torch and OpenCV for the rest of a process.
     for method in sorted(given.methods.split(","), key="ultralytics".__eq__):
         settings, own = settings_of(method), []
+        if given.epochs:
+            settings = changed(settings, {"max_epochs": given.epochs})
         out = given.out / dataset.fingerprint / f"{method.replace(':', '-')}-{digest(settings.model_dump())[:8]}"
         for fold, roles in folds.items():
             teacher = settings.teacher and Job(
