@@ -30,9 +30,10 @@ from mozzie.serving.model import Model
 from mozzie.serving.seen import write_seen
 
 # What rebuilding the network and reading labels take. Paths and column names stay behind.
-_KEPT = {"media", "tasks", "missing", "network", "backbone", "fusion", "head_width", "frozen_depth", "lstm_frames"}
-_KEPT |= {"image_size", "max_tasks", "clip", "view", "crop", "head_convolution", "normalisation", "kept_patches"}
-_KEPT |= {"parts"}
+_KEPT = {
+    *("media", "tasks", "max_tasks", "missing", "view", "crop", "image_size", "network", "clip", "lstm_frames"),
+    *("backbone", "fusion", "head_width", "head_convolution", "normalisation", "frozen_depth", "kept_patches", "parts"),
+}
 _QUALITY_ITEMS = 2000
 _OURS = CARD, GRAPH, WEIGHTS, NOVELTY, DETECTOR, CLIP, "backbone", "seen_files.npz", "seen_ids.json"
 

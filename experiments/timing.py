@@ -58,7 +58,7 @@ def estimate_seconds(job: Job) -> tuple[float, float]:
     train, val, test = (np.sum(job.roles[inputs.row_of_item] == role) for role in ("train", "val", "test"))
     epochs = settings.max_epochs * (not settings.zero_shot)
     # Over the training rows: for novelty, and in two views each time that heads are set in closed form.
-    passes = 1 + 2 * (settings.network == "foundation") * (1 + settings.refit_heads)
+    passes = 1 + 2 * module.network.fits_heads * (1 + settings.refit_heads)
     once = encoding * count_unencoded(inputs, settings, cache_key(module), views)
     each = float(learning * train * epochs + answering * (train * passes + val * (epochs + 1) + test))
     teachers = estimate_seconds(job.teacher) if job.teacher else (0, 0)

@@ -74,6 +74,8 @@ class Classifier[Net: Network](LightningModule):
 
     def fit_heads(self, data: GroupedDataModule) -> None:
         """In closed form, for networks that have one, on the features that the training rows have now."""
+        if not self.network.fits_heads:
+            return
         modes = {module: module.training for module in self.modules()}
         self.network.eval().fit_heads(
             (self.encoded(batch._replace(inputs=batch.inputs.to(self.device))), batch.labels, torch.tensor(weights))

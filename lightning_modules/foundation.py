@@ -13,7 +13,7 @@ from mozzie.config.components import Component
 from mozzie.config.settings import Settings
 from mozzie.errors import InputError
 from mozzie.lightning_modules.network import Answer, BatchNorm, Branch, BranchedNetwork, Classes, Normalise
-from mozzie.lightning_modules.parts import Parts, shown_patches
+from mozzie.lightning_modules.parts import Parts, most_attended, shown_patches
 from mozzie.lightning_modules.probing import set_to_discriminant
 from mozzie.lightning_modules.timm_network import TimmNetwork
 from mozzie.lightning_modules.weights import backbone_config, create_backbone, freeze, frozen_key, input_size
@@ -88,7 +88,8 @@ class Foundation(_PooledNetwork, TimmNetwork):
             self.frozen_key = frozen_key(settings, settings.frozen_depth, settings.kept_patches, pooling)
         self.add_heads(settings, classes)
         # Features that mean something from the start are standardised by `fit_heads`, not batch by batch.
-        self.frozen += [self.standardise] * (settings.pretrained or settings.warm_start or self.all_frozen)
+        self.fits_heads = settings.pretrained or settings.warm_start or self.all_frozen
+        self.frozen += [self.standardise] * self.fits_heads
 
     def encode(self, inputs: Tensor) -> Tensor:
         if self.all_frozen:
@@ -109,28 +110,26 @@ class Foundation(_PooledNetwork, TimmNetwork):
     @torch.no_grad()
     def fit_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
         settings = self.settings
-        if self.standardise not in self.frozen:
-            return
         kept_as = torch.float16 if self.parts else torch.float32  # Thousands of photos' patches take a gigabyte.
-        found = [(self._described(encoded).to("cpu", kept_as), *others) for encoded, *others in batches]
-        described, labels, weights = zip(*found, strict=True)
+        found = ((self._described(encoded).to("cpu", kept_as), *others) for encoded, *others in batches)
+        described, *others = zip(*found, strict=True)
+        labels, weights = map(torch.cat, others)
         device, whole = self.normalise.mean.device, self.summary(described[0]).shape[1]
         if self.parts:
             with torch.autocast("cpu", enabled=False):
                 self.parts.fit([each[:, whole:] for each in described])
         pooled = torch.cat([self._with_parts(each.to(device).float()) for each in described])
+        del described
         spread, mean = torch.var_mean(pooled, 0, correction=0)
         spread[whole:] *= settings.parts / _PARTS_WORTH
         self.standardise.load_state_dict({"running_mean": mean, "running_var": spread}, strict=False)
         pooled = self._standardised(pooled)
         branch: Any
-        for branch, own in zip(self.branches, torch.cat(labels).T, strict=True):
+        for branch, own in zip(self.branches, labels.T, strict=True):
             known, head = own >= 0, branch.classify[1]
             features = branch.embed(pooled).float().cpu()[known]
             with torch.autocast("cpu", enabled=False):
-                set_to_discriminant(
-                    head, features, own[known], torch.cat(weights)[known], settings.label_smoothing, whole
-                )
+                set_to_discriminant(head, features, own[known], weights[known], settings.label_smoothing, whole)
 
     def explained_layers(self) -> dict[str, nn.Module]:
         """The last block that still has every patch."""
@@ -179,8 +178,8 @@ class Foundation(_PooledNetwork, TimmNetwork):
         """The patches that the class token looks at most. They show the insect, and the others its background."""
         prefix = self.backbone.num_prefix_tokens
         count = max(1, round(self.settings.kept_patches * (tokens.shape[1] - prefix)))
-        kept = prefix + attention[:, prefix:].topk(count).indices
-        return torch.cat([tokens[:, :prefix], tokens.gather(1, kept[..., None].expand(-1, -1, tokens.shape[2]))], dim=1)
+        kept, _ = most_attended(tokens[:, prefix:], attention[:, prefix:], count)
+        return torch.cat([tokens[:, :prefix], kept], dim=1)
 
 
 def _attention(block: Any, tokens: Tensor) -> Tensor:

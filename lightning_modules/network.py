@@ -25,6 +25,8 @@ class Network(nn.Module):
     frozen_key: str = ""
     # The weights that belong to one data set's classes, by how their names start. A warm start leaves them behind.
     heads: tuple[str, ...] = ("branches.",)
+    # Whether its heads have a closed form, which `fit_heads` sets them to.
+    fits_heads: bool = False
 
     def encode(self, inputs: Tensor) -> Tensor:
         """The frozen part. Pictures come as RGB [N, H, W, 3] in 0..255."""
@@ -53,7 +55,8 @@ class Network(nn.Module):
         return {}
 
     def fit_heads(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
-        """Set the heads in closed form, if there is one, from these encoded inputs, labels and weights."""
+        """From these encoded inputs, labels and weights."""
+        raise NotImplementedError
 
     def settle(self) -> None:
         """Training is over: compute once whatever no longer depends on the input."""

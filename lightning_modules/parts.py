@@ -15,13 +15,19 @@ _CLUSTERED_PATCHES = 20_000
 _ROUNDS = 10
 
 
+def most_attended(patches: Tensor, attention: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each photo's `count` patches with the most attention, and that attention, in falling order."""
+    weights, places = attention.detach().topk(count)
+    return patches.gather(1, places[..., None].expand(-1, -1, patches.shape[2])), weights
+
+
 def shown_patches(patches: Tensor, attention: Tensor) -> Tensor:
     """The most attended patches, each as its direction and then the logarithm of its weight, in one row a photo.
 
     These depend on no other photo, so they can be cached.
     """
-    weights, places = attention.detach().topk(min(_SHOWN_PATCHES, patches.shape[1]))
-    directions = normalize(patches.gather(1, places[..., None].expand(-1, -1, patches.shape[2])), dim=2)
+    shown, weights = most_attended(patches, attention, min(_SHOWN_PATCHES, patches.shape[1]))
+    directions = normalize(shown, dim=2)
     # The last has no weight, so an answer does not jump where rounding swaps it for the next.
     return torch.cat([directions, (weights - weights[:, -1:] + 1e-12).log()[..., None]], dim=2).flatten(1)
 
