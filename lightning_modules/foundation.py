@@ -113,7 +113,7 @@ class Foundation(_PooledNetwork, TimmNetwork):
         kept_as = torch.float16 if self.parts else torch.float32  # Thousands of photos' patches take a gigabyte.
         found = ((self._described(encoded).to("cpu", kept_as), *others) for encoded, *others in batches)
         described, *others = zip(*found, strict=True)
-        labels, weights = map(torch.cat, others)
+        labels, weights = (torch.cat(each) for each in others)
         device, whole = self.normalise.mean.device, self.summary(described[0]).shape[1]
         if self.parts:
             with torch.autocast("cpu", enabled=False):
